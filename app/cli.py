@@ -1,0 +1,53 @@
+"""The `wattshed` command."""
+
+import logging
+import signal
+import sys
+
+import typer
+
+from wattshed.app.commands import files, lab, site, study
+from wattshed.protocol.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Split meter readings into appliances, with models trained where the readings live.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they would print local variables, readings included
+)
+for command in (lab.demo, files.inspect, files.disaggregate, lab.simulate, files.dashboard):
+    app.command()(command)
+app.add_typer(site.app, name="site")
+app.add_typer(study.app, name="study")
+app.add_typer(lab.data_app, name="data")
+
+
+class _ToStderr(logging.Handler):
+    """Looks up stderr for each line, so that lines land above a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    log = logging.getLogger("wattshed")
+    log.setLevel(logging.INFO)
+    log.handlers = [_ToStderr()]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        app(prog_name="wattshed")
+    except InputError as error:
+        _fail(str(error))
+    except OSError as error:
+        where = f"{error.filename2 or error.filename}: " if error.filename else ""
+        _fail(f"{where}{error.strerror or error}. Check the path, its permissions and free space.")
+
+
+def _fail(message: str) -> None:
+    from wattshed.protocol.text import one_line
+
+    print(f"Error: {one_line(message)}", file=sys.stderr)
+    sys.exit(BAD_INPUT)

@@ -1,0 +1,213 @@
+"""The owner's commands."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wattshed.app.commands.options import MeterFiles, SiteFolder, Timezone
+
+if TYPE_CHECKING:
+    from wattshed.datasites.requests import Request
+    from wattshed.datasites.site import Site
+
+app = typer.Typer(help="For owners: keep readings, and decide who may train.", no_args_is_help=True)
+rule_app = typer.Typer(help="Standing rules, which approve for you.", no_args_is_help=True)
+app.add_typer(rule_app, name="rule")
+
+Which = Annotated[str, typer.Argument(metavar="REQUEST", help="Its number, or the study's name.")]
+Who = Annotated[str, typer.Argument(metavar="ANALYST", help="Their name, or their key.")]
+Reason = Annotated[str, typer.Option(help="The analyst sees this.")]
+AcceptNoPrivacy = Annotated[
+    bool,
+    typer.Option("--accept-no-privacy", help="Agree that there is no differential privacy."),
+]
+
+
+def _site(folder: Path) -> "Site":
+    from wattshed.datasites.site import Site
+
+    return Site(folder)
+
+
+def _synced(site: "Site") -> "Site":
+    from wattshed.datasites.jobs import sync_jobs
+
+    sync_jobs(site)
+    return site
+
+
+def _request(folder: Path, which: str) -> tuple["Site", "Request"]:
+    from wattshed.datasites.requests import find_request
+
+    site = _synced(_site(folder))
+    return site, find_request(site, which)
+
+
+@app.command()
+def init(folder: SiteFolder, timezone: Timezone = None) -> None:
+    """Make a site. Its time zone, by default this machine's, is then fixed."""
+    from wattshed.datasites.site import Site
+    from wattshed.datasites.zones import zone_named
+
+    site = Site.create(folder, zone_named(timezone))
+    print(f"Made the site {folder}, in the time zone {site.zone.key}.")
+
+
+@app.command()
+def add(folder: SiteFolder, files: MeterFiles, timezone: Timezone = None) -> None:
+    """Add meter files. Where they overlap, the later one counts."""
+    from wattshed.app.terminal import print_inspection
+    from wattshed.datasites.inspection import inspect
+    from wattshed.datasites.readers import read_meter_file
+    from wattshed.datasites.zones import zone_named
+
+    site = _site(folder)
+    zone = zone_named(timezone) if timezone else site.zone
+    for path in files:
+        readings = read_meter_file(path, zone)
+        site.store.add(readings)
+        print_inspection(inspect(f"Added {path}", readings))
+    _synced(site)
+
+
+@app.command()
+def join(
+    folder: SiteFolder,
+    invitation: Annotated[str, typer.Argument(metavar="INVITATION", help="Its file, or its text.")],
+    relay: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The relay's folder, if it has another path here."),
+    ] = None,
+) -> None:
+    """Enrol with an analyst. That approves nothing."""
+    from wattshed.datasites.site import read_invitation
+
+    site = _site(folder)
+    enrolment = site.join(read_invitation(invitation), relay)
+    _synced(site)
+    print(f"Joined {enrolment}. They see your files' column names and interval, and no readings.")
+
+
+@app.command()
+def serve(folder: SiteFolder) -> None:
+    """Take in requests and train for approved studies, until stopped."""
+    from wattshed.datasites.serving import Server
+
+    Server(_site(folder)).run()
+
+
+@app.command()
+def requests(folder: SiteFolder) -> None:
+    """List the requests."""
+    from wattshed.app.terminal import print_requests
+
+    print_requests(_synced(_site(folder)))
+
+
+@app.command()
+def show(
+    folder: SiteFolder,
+    which: Which,
+    code: Annotated[bool, typer.Option("--code", help="Also print the code.")] = False,
+) -> None:
+    """Say who asks, for what, and what will leave."""
+    from wattshed.app.terminal import print_facts
+    from wattshed.datasites.explanation import code_of, explain
+
+    site, request = _request(folder, which)
+    print_facts(explain(site, request))
+    for name, source in code_of(request).items() if code else ():
+        print(f"\n===== {name} =====\n{source}")
+
+
+@app.command()
+def approve(
+    folder: SiteFolder,
+    which: Which,
+    accept_no_privacy: AcceptNoPrivacy = False,
+    share_traces: Annotated[
+        bool, typer.Option("--share-traces", help="Also release the traces that it asks for.")
+    ] = False,
+    days: Annotated[int | None, typer.Option(min=1, help="Expire sooner than it asks.")] = None,
+) -> None:
+    """Approve all rounds of a request, for exactly this code and plan."""
+    from wattshed.app.terminal import print_facts
+    from wattshed.datasites import consent
+    from wattshed.datasites.explanation import explain, local_time
+
+    site, request = _request(folder, which)
+    if not accept_no_privacy and request.plan().privacy == "none" and sys.stdin.isatty():
+        print_facts(explain(site, request))
+        accept_no_privacy = typer.confirm("Take part without differential privacy?", abort=True)
+    approval = consent.approve(
+        site, request, accept_no_privacy=accept_no_privacy, share_traces=share_traces, days=days
+    )
+    _synced(site)
+    print(f"Approved request {request.number} until {local_time(site, approval.expires_s)}.")
+
+
+@app.command()
+def reject(folder: SiteFolder, which: Which, reason: Reason = "") -> None:
+    """Turn a request down."""
+    from wattshed.datasites import consent
+
+    site, request = _request(folder, which)
+    consent.reject(site, request, reason)
+    _synced(site)
+    print(f"Rejected request {request.number}.")
+
+
+@app.command()
+def revoke(folder: SiteFolder, which: Which, reason: Reason = "") -> None:
+    """Withdraw an approval at once, even in mid-round."""
+    from wattshed.datasites import consent
+    from wattshed.datasites.requests import find_request
+
+    site = _site(folder)  # no sync first: a slow relay must not delay this
+    request = find_request(site, which)
+    consent.revoke(site, request, reason)
+    _synced(site)
+    print(f"Revoked request {request.number}. Nothing more leaves for it.")
+
+
+@rule_app.command("add")
+def add_rule(
+    folder: SiteFolder,
+    analyst: Who,
+    accept_no_privacy: AcceptNoPrivacy = False,
+    days: Annotated[int, typer.Option(min=1, max=3660, help="How long the rule lasts.")] = 365,
+) -> None:
+    """Approve this analyst's standard code without asking. Never shares traces."""
+    from wattshed.datasites import consent
+
+    site = _site(folder)
+    enrolment = site.enrolment(analyst)
+    consent.add_rule(site, enrolment, accept_no_privacy=accept_no_privacy, days=days)
+    _synced(site)
+    print(f"For {days} days, standard code from {enrolment} is approved without asking.")
+
+
+@rule_app.command("remove")
+def remove_rule(folder: SiteFolder, analyst: Who) -> None:
+    """End a rule."""
+    from wattshed.datasites import consent
+
+    site = _site(folder)
+    consent.remove_rule(site, site.enrolment(analyst))
+    print("Removed the rule. Approvals that it gave stand until you revoke them.")
+
+
+@rule_app.command("list")
+def list_rules(folder: SiteFolder) -> None:
+    """List the rules in force."""
+    from wattshed.datasites.consent import live_rules
+    from wattshed.datasites.explanation import local_time
+
+    site = _site(folder)
+    lines = [
+        f"{site.enrolment(analyst)}, until {local_time(site, expires_s)}"
+        for analyst, expires_s in live_rules(site).items()
+    ]
+    print("\n".join(lines) or "There are no rules.")

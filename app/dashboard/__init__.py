@@ -1,0 +1,1 @@
+"""The Streamlit page, and the server that shows it."""

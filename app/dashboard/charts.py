@@ -1,0 +1,84 @@
+"""The dashboard's charts."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from wattshed.datasites.estimates import OTHER
+from wattshed.datasites.readings import MAINS
+
+# The palette of Okabe and Ito, which colour-blind readers can tell apart.
+COLOURS = {
+    "fridge_w": "#56B4E9",
+    "dishwasher_w": "#009E73",
+    "washer_w": "#CC79A7",
+    "microwave_w": "#D55E00",
+    "lights_w": "#E69F00",
+    "kettle_w": "#0072B2",
+    OTHER: "#B8BCC4",
+}
+SPARE_COLOURS = ("#F0E442", "#332288", "#882255", "#999933", "#44AA99", "#AA4499")
+MAINS_COLOUR = "#6B7280"
+MAX_POINTS = 3000
+
+
+def _colours(columns: Sequence[str]) -> dict[str, str]:
+    spare = cycle(SPARE_COLOURS)
+    return {column: COLOURS.get(column) or next(spare) for column in columns}
+
+
+def _label(column: str) -> str:
+    return column.removesuffix("_w").replace("_", " ")
+
+
+def _laid_out(figure: go.Figure, *, x: str, y: str, height: int) -> go.Figure:
+    return figure.update_layout(
+        xaxis_title=x,
+        yaxis_title=y,
+        height=height,
+        margin={"l": 0, "r": 0, "t": 30, "b": 0},
+        legend={"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        hovermode="x unified",
+    )
+
+
+def stacked_appliances(table: pd.DataFrame) -> go.Figure:
+    """Takes estimates in local time. Long spans are averaged, which keeps their energy."""
+    times = pd.DatetimeIndex(table.index)
+    if len(table) > MAX_POINTS:
+        table = table.resample(((times[-1] - times[0]) / MAX_POINTS).ceil("min")).mean()
+    clock = pd.DatetimeIndex(table.index).tz_localize(None)
+    figure = go.Figure()
+    for column, colour in _colours(list(table.columns.drop(MAINS))).items():
+        figure.add_scatter(
+            x=clock,
+            y=table[column].round(),
+            name=_label(column),
+            stackgroup="load",
+            line={"width": 0, "shape": "hv", "color": colour},
+            fillcolor=colour,
+        )
+    line = {"width": 0.7, "shape": "hv", "color": MAINS_COLOUR}
+    figure.add_scatter(x=clock, y=table[MAINS].round(), name="mains", line=line)
+    return _laid_out(figure, x=f"Time ({times.tz})", y="Power (W)", height=420)
+
+
+def energy_by_appliance(energy_kwh: "pd.Series[float]") -> go.Figure:
+    colours = _colours(list(energy_kwh.index))
+    bars = go.Bar(
+        x=[_label(column) for column in colours],
+        y=energy_kwh.round(2),
+        marker_color=list(colours.values()),
+        texttemplate="%{y:.1f}",
+        name="kWh",
+    )
+    return _laid_out(go.Figure(bars), x="", y="Energy (kWh)", height=280)
+
+
+def by_round(values: Mapping[int, float], y: str) -> go.Figure:
+    line = go.Scatter(
+        x=list(values), y=list(values.values()), name=y, mode="lines+markers", line_color="#0072B2"
+    )
+    return _laid_out(go.Figure(line), x="Round", y=y, height=280)

@@ -1,0 +1,160 @@
+"""Printing. Markup is off, so users' text stays text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from time import monotonic
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Table
+
+from wattshed.app.wording import SCORES_KEY, figure, score_rows, study_summary, verdict
+from wattshed.datasites.inspection import Inspection
+from wattshed.datasites.requests import all_requests
+from wattshed.datasites.results import latest_finished
+from wattshed.datasites.site import Site
+from wattshed.orchestrator.progress import Round
+from wattshed.orchestrator.requests import SiteStatus, submitted
+from wattshed.orchestrator.rounds import OnRound
+from wattshed.orchestrator.study import Results, Study
+from wattshed.protocol.text import printable
+
+NOTICES_SHOWN = 10
+PIPED_WIDTH = 120
+
+
+def _console(*, stderr: bool = False) -> Console:
+    console = Console(markup=False, emoji=False, highlight=False, stderr=stderr)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    return console
+
+
+def print_table(rows: Sequence[Mapping[str, str]], *, numbers: bool = False) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for position, heading in enumerate(rows[0]):
+        table.add_column(
+            heading, justify="right" if numbers and position else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*row.values())
+    _console().print(table)
+
+
+def print_facts(facts: Mapping[str, str]) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, fact in facts.items():
+        table.add_row(name, printable(fact))
+    _console().print(table)
+
+
+def print_inspection(found: Inspection) -> None:
+    columns = [f"{name} {kwh:,.2f} kWh" for name, kwh in found.column_kwh.items()]
+    print(printable(found.file))
+    print_facts(
+        {
+            "  Span": f"{found.first:%F %T} to {found.last:%F %T} UTC",
+            "  Interval": f"{found.interval_s:g} s, {found.rows:,} rows",
+            "  Mains": f"{found.import_kwh:,.2f} kWh imported, {found.export_kwh:,.2f} exported",
+            "  Other meters": ", ".join(columns) or "none",
+            "  Problems": "\n".join(found.problems) or "none",
+        }
+    )
+
+
+def print_requests(site: Site) -> None:
+    names = {enrolment.analyst: enrolment.name for enrolment in site.enrolments()}
+    rows = [
+        {
+            "Number": str(request.number),
+            "Study": request.name,
+            "From": names[request.analyst],
+            "State": request.state,
+            "Reason": request.reason,
+        }
+        for request in all_requests(site)
+    ]
+    if rows:
+        print_table(rows)
+    print(f"To read one: wattshed site show {site.folder} NUMBER" if rows else "No requests yet.")
+
+
+def print_results(results: Results) -> None:
+    console = _console()
+    console.print(f"\n{results.title}", style="bold")
+    console.print(study_summary(results))
+    if rows := score_rows(results.scores):
+        print_table(rows, numbers=True)
+        console.print(SCORES_KEY, style="dim")
+    console.print(verdict(results.scores))
+
+
+def print_homes(sites: Sequence[Site]) -> None:
+    """Each home's own scores, which in a real study only its owner sees."""
+    rows = []
+    for site in sites:
+        if (finished := latest_finished(site)) and (
+            own := score_rows(finished[1].results().scores)
+        ):
+            rows.append(
+                {"Home": site.name} | {k: v for k, v in own[-1].items() if k != "Appliance"}
+            )
+    if rows:
+        print_table(rows, numbers=True)
+
+
+def _round_line(done: Round, rounds: int) -> str:
+    return (
+        f"Round {done.number}/{rounds}  sites {done.sites_answered}/{done.sites_asked}  "
+        f"loss {done.loss:.3f}  error {figure(done.validation_error, '.0%')}"
+    )
+
+
+def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:
+    rows = [
+        {
+            "Site": one.label,
+            "State": one.state,
+            "Reason": one.reason,
+            "Offers": " ".join(one.columns),
+        }
+        for one in sites
+    ]
+    if rows:
+        print_table(rows)
+    else:
+        print(f"No site is invited yet. Run `wattshed study invite {study.folder}`.")
+    submission, progress = study.submission(), study.progress()
+    for notice in progress.notices[-NOTICES_SHOWN:]:
+        print(notice)
+    if study.results():
+        print(f"Finished. For the scores: wattshed study report {study.folder}")
+    elif submission and (rounds := progress.lineages[0].rounds):
+        print(_round_line(rounds[-1], submission.plan.training.rounds))
+    else:
+        print("Submitted, with no round run yet." if submission else "Not submitted yet.")
+
+
+@contextmanager
+def round_progress(study: Study) -> Iterator[OnRound]:
+    """A bar on a terminal, and a line for each round anywhere else."""
+    rounds = submitted(study).plan.training.rounds
+    before, started = len(study.progress().lineages[0].rounds), monotonic()
+    console = _console(stderr=True)
+    columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task(f"Round {before}/{rounds}", total=rounds, completed=before)
+
+        def on_round(done: Round) -> None:
+            left_s = (monotonic() - started) / (done.number - before) * (rounds - done.number)
+            left = f"{timedelta(seconds=round(left_s))} left" if left_s else "fine-tuning"
+            line = f"{_round_line(done, rounds)}  {left}"
+            bar.update(task, completed=done.number, description=line)
+            if not console.is_terminal:
+                console.print(line)
+
+        yield on_round

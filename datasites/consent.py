@@ -1,0 +1,170 @@
+"""The owner's decisions, and standing rules. This record is the only authority on what may run."""
+
+import json
+import sqlite3
+import time
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+
+from wattshed.datasites.readings import grid_edges_s
+from wattshed.datasites.requests import Approval, Decision, Request, all_requests, request_from
+from wattshed.datasites.site import Enrolment, Site
+from wattshed.datasites.store import Span
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.plan import Data
+from wattshed.protocol.request import Files, runnable_plan
+from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
+
+DAY_S = 86_400
+
+
+def _decide(
+    db: sqlite3.Connection,
+    request: Request,
+    decision: Decision,
+    *,
+    reason: str = "",
+    approval: Approval | None = None,
+) -> None:
+    if len(reason) > MAX_TEXT_CHARACTERS:
+        raise InputError(f"The reason is over {MAX_TEXT_CHARACTERS} characters. Shorten it.")
+    approval = approval or request.approval
+    values = decision, one_line(reason), approval and approval.model_dump_json(), request.number
+    changed = db.execute(
+        "UPDATE requests SET decision = ?, reason = ?, approval = ?"
+        " WHERE number = ? AND decision = ?",
+        (*values, request.decision),
+    )
+    if not changed.rowcount:
+        raise InputError(f"Request {request.number} was decided meanwhile. Look at it again.")
+    db.execute(
+        "INSERT INTO decisions (decision, reason, approval, request, time_s) VALUES (?,?,?,?,?)",
+        (*values, time.time()),
+    )
+
+
+def receive(site: Site, analyst: str, study: str, files: Files) -> None:
+    """Snapshot a job the first time it is seen. One that the site cannot run is refused at once."""
+    with site.database.transaction() as db:
+        if request_from(db, analyst, study):
+            return
+        db.execute(
+            "INSERT INTO requests (analyst, study, files) VALUES (?, ?, ?)",
+            (analyst, study, json.dumps(files)),
+        )
+        try:
+            runnable_plan(files)
+        except ValueError as cause:
+            request = request_from(db, analyst, study)
+            assert request is not None
+            _decide(db, request, "rejected", reason=str(cause))
+
+
+def _days_asked(site: Site, data: Data) -> Span:
+    def midnight_s(day: date) -> float:
+        return datetime.combine(day, datetime.min.time(), site.zone).timestamp()
+
+    last_day = data.last_day and min(data.last_day, date(9000, 1, 1))
+    return (
+        midnight_s(data.first_day) if data.first_day else -float("inf"),
+        midnight_s(last_day + timedelta(days=1)) if last_day else float("inf"),
+    )
+
+
+def span_asked(site: Site, request: Request) -> Span | None:
+    """The readings that an approval covers. They stay fixed, so the test days never move."""
+    if request.approval:
+        return request.approval.span_s
+    data = request.plan().data
+    return site.store.span_s(data.interval_s, within=_days_asked(site, data))
+
+
+def approve(
+    site: Site,
+    request: Request,
+    *,
+    accept_no_privacy: bool,
+    share_traces: bool = False,
+    days: float | None = None,
+    by_rule: bool = False,
+) -> Approval:
+    plan = request.plan()
+    if request.approval and request.approval.digest != request.digest:
+        raise InputError(
+            f"Request {request.number} was changed on this disk. Ask the analyst for a new one."
+        )
+    if plan.privacy == "none" and not accept_no_privacy:
+        raise InputError(
+            "This study has no differential privacy, so what leaves could reveal your readings. "
+            "Read `wattshed site show`, and add --accept-no-privacy if you agree."
+        )
+    if share_traces and "traces" not in plan.outputs:
+        raise InputError("This study does not ask for traces. Leave out --share-traces.")
+    span = span_asked(site, request)
+    if span is None:
+        raise InputError(
+            f"This site has no readings at {plan.data.interval_s} s or finer on the days that "
+            "this study asks for. Add some with `wattshed site add`, or reject the request."
+        )
+    grid_edges_s(*span, plan.data.interval_s)  # refuses a span too long to train on
+    days = min(days or plan.about.approval_days, plan.about.approval_days)
+    approval = Approval(
+        digest=request.digest,
+        expires_s=time.time() + days * DAY_S,
+        span_s=span,
+        traces=share_traces,
+        by_rule=by_rule,
+    )
+    with site.database.transaction() as db:
+        _decide(db, request, "approved", approval=approval)
+    return approval
+
+
+def reject(site: Site, request: Request, reason: str) -> None:
+    if request.decision == "approved":
+        raise InputError(f"Request {request.number} is approved. Use `wattshed site revoke`.")
+    with site.database.transaction() as db:
+        _decide(db, request, "rejected", reason=reason.strip() or "The owner gave no reason.")
+
+
+def revoke(site: Site, request: Request, reason: str = "") -> None:
+    if request.decision != "approved":
+        raise InputError(
+            f"Request {request.number} is {request.state}, so nothing leaves for it. "
+            "To turn down a waiting one, use `wattshed site reject`."
+        )
+    with site.database.transaction() as db:
+        _decide(db, request, "revoked", reason=reason)
+
+
+def add_rule(site: Site, enrolment: Enrolment, *, accept_no_privacy: bool, days: float) -> None:
+    """Approve this analyst's standard code unasked. A rule follows the key and shares no traces."""
+    if not accept_no_privacy:
+        raise InputError(
+            "Studies have no differential privacy, so what leaves could reveal your readings. "
+            "Add --accept-no-privacy if you agree to that for all of this analyst's studies."
+        )
+    with site.database.transaction() as db:
+        expires_s = time.time() + days * DAY_S
+        db.execute("INSERT OR REPLACE INTO rules VALUES (?, ?)", (enrolment.analyst, expires_s))
+
+
+def remove_rule(site: Site, enrolment: Enrolment) -> None:
+    with site.database.transaction() as db:
+        if not db.execute("DELETE FROM rules WHERE analyst = ?", (enrolment.analyst,)).rowcount:
+            raise InputError(f"No rule names {enrolment.name}. See `wattshed site rule list`.")
+
+
+def live_rules(site: Site) -> dict[str, float]:
+    """When each analyst's rule expires."""
+    with site.database.transaction() as db:
+        return dict(db.execute("SELECT * FROM rules WHERE expires_s > ?", (time.time(),)))
+
+
+def apply_rules(site: Site) -> None:
+    rules = live_rules(site)
+    for request in all_requests(site):
+        if request.decision == "waiting" and request.analyst in rules:
+            days_left = (rules[request.analyst] - time.time()) / DAY_S
+            with suppress(InputError):  # such as no readings yet: it waits for the owner
+                approve(site, request, accept_no_privacy=True, days=days_left, by_rule=True)

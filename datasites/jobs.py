@@ -1,0 +1,77 @@
+"""Keeping a site and its analysts in step through Syft: mock data and decisions out, jobs in."""
+
+import json
+import logging
+
+from wattshed.datasites import consent
+from wattshed.datasites.mock import mock_csv
+from wattshed.datasites.requests import Request, all_requests
+from wattshed.datasites.site import Enrolment, Site
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.syft.client import Client, open_client
+from wattshed.protocol.syft.connection import JOBS
+from wattshed.protocol.syft.datasite import announce, offer_dataset, received_jobs
+
+MOCK_ROWS = 1440
+MOCK_SPAN_S = 14 * 86_400
+
+log = logging.getLogger(__name__)
+
+
+def _offer(site: Site, enrolment: Enrolment, client: Client) -> None:
+    layout = site.store.layout()
+    if layout is None or json.dumps(layout) == enrolment.offered:
+        return
+    columns, interval_s = layout
+    steps = max(2, min(MOCK_ROWS, int(MOCK_SPAN_S / interval_s)))
+    mock = mock_csv(columns, interval_s=interval_s, steps=steps, seed=[0])
+    offer_dataset(client, mock_csv=mock, private=site.store.folder)
+    with site.database.transaction() as db:
+        query = "UPDATE enrolments SET offered = ? WHERE analyst = ?"
+        db.execute(query, (json.dumps(layout), enrolment.analyst))
+
+
+def _unannounced(site: Site, enrolment: Enrolment) -> dict[str, tuple[Request, str]]:
+    return {
+        request.study: (request, standing)
+        for request in all_requests(site)
+        if request.analyst == enrolment.analyst
+        and (standing := repr(request.standing)) != request.announced
+    }
+
+
+def _sync(site: Site, enrolment: Enrolment) -> None:
+    mailbox, analyst = site.mailbox(enrolment), enrolment.analyst
+    mailbox.publish_key()
+    with open_client(mailbox, site.syft_folder(enrolment), [analyst], owner=True) as client:
+        _offer(site, enrolment, client)
+        client.sync()
+        jobs = received_jobs(client)
+        for study, files in jobs.items():
+            consent.receive(site, analyst, study, files)
+        consent.apply_rules(site)
+        news = _unannounced(site, enrolment)
+        for study in news.keys() & jobs.keys():
+            announce(client, study, news[study][0].standing)
+        client.sync()
+        # Only now, so that a kill before the sync means announcing again.
+        with site.database.transaction() as db:
+            query = "UPDATE requests SET announced = ? WHERE number = ?"
+            db.executemany(query, [(said, request.number) for request, said in news.values()])
+
+
+def sync_jobs(site: Site, *, only_news: bool = False) -> bool:
+    """Whether every relay was reached. One that is away never stops an owner from deciding."""
+    reached = True
+    for enrolment in site.enrolments():
+        try:
+            if (
+                not only_news
+                or site.mailbox(enrolment).waiting(JOBS, enrolment.analyst)
+                or _unannounced(site, enrolment)
+            ):
+                _sync(site, enrolment)
+        except (InputError, OSError, ValueError) as cause:
+            reached = False
+            log.warning("Cannot reach %s, who will be told later. %s", enrolment.name, cause)
+    return reached

@@ -1,0 +1,99 @@
+"""Readings as a meter gave them, and the same readings on a regular grid."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+
+from wattshed.models.energy import mean_power_w
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.tensors import Array
+
+MAINS = "mains_w"
+SUPPLIES = ("solar_w", "battery_w")
+CONDITIONS = ("temperature_c", "humidity_pct", "holiday")
+LOAD = "load"  # mains plus supplies; it has no unit suffix, so no appliance can take its name
+
+JOULES_PER_KWH = 3.6e6
+MAX_GRID_STEPS = 20_000_000
+JITTER = 1.5  # a step this much longer than its neighbours is still the same interval
+STEADY_RUN = 6  # this many equal steps in a row are an interval, not a string of gaps
+MIN_COVERAGE = 0.5
+
+
+def moment(time_s: float) -> datetime:
+    return datetime.fromtimestamp(time_s, UTC)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Rows in time order. Each holds for its own duration; NaN and time between rows are gaps."""
+
+    start_s: Array
+    duration_s: Array
+    columns: dict[str, Array]
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def interval_s(self) -> float:
+        return round(float(np.median(self.duration_s)), 3)
+
+    @property
+    def end_s(self) -> Array:
+        return np.asarray(self.start_s + self.duration_s)
+
+    def fine_enough(self, interval_s: float) -> Array:
+        """Rows that can be brought to this interval without inventing detail."""
+        return np.asarray(self.duration_s <= interval_s * JITTER)
+
+    def span_s(self, rows: Array) -> tuple[float, float] | None:
+        """From the first to the end of the last of these rows that has a mains reading."""
+        rows = rows & np.isfinite(self.columns[MAINS])
+        return (self.start_s[rows][0], self.end_s[rows][-1]) if rows.any() else None
+
+
+def durations_s(start_s: Array) -> Array:
+    """How long each row holds: until the next, unless that is well past the local interval."""
+    steps_s = np.round(np.diff(start_s), 3)
+    run = np.cumsum(np.diff(steps_s, prepend=0) != 0)
+    steady = np.bincount(run)[run] >= STEADY_RUN
+    usual_s = np.quantile(steps_s, 0.5, method="lower")
+    local_s = (
+        pd.Series(np.where(steady, steps_s, np.nan)).ffill().bfill().fillna(usual_s).to_numpy()
+    )
+    return np.append(np.where(steps_s <= local_s * JITTER, steps_s, local_s), local_s[-1])
+
+
+def grid_edges_s(first_s: float, end_s: float, interval_s: float) -> Array:
+    first, end = np.floor(first_s / interval_s), np.ceil(end_s / interval_s)
+    if end - first > MAX_GRID_STEPS:
+        raise InputError(
+            f"The readings from {moment(first_s):%Y-%m-%d} to {moment(end_s):%Y-%m-%d} make over "
+            f"{MAX_GRID_STEPS:,} steps of {interval_s:g} s. Use a shorter span of days."
+        )
+    return np.asarray(np.arange(first, end + 1) * interval_s)
+
+
+def resample(start_s: Array, end_s: Array, values: Array, edges_s: Array) -> Array:
+    """The mean over the known part of each step, or NaN where less than half is known."""
+    known = np.isfinite(values) & (end_s > edges_s[0]) & (start_s < edges_s[-1])
+    start_s, end_s = start_s[known], end_s[known]
+    coverage = mean_power_w(start_s, end_s, np.ones(len(start_s)), edges_s)
+    total = mean_power_w(start_s, end_s, values[known], edges_s)
+    return np.round(total / np.where(coverage >= MIN_COVERAGE - 1e-6, coverage, np.nan), 3)
+
+
+def on_grid(readings: Readings, edges_s: Array, names: list[str]) -> pd.DataFrame:
+    """The mains, the load and the named columns. A column that the readings lack is all gaps."""
+    fine = readings.fine_enough(edges_s[1] - edges_s[0])
+    start_s, end_s = readings.start_s[fine], readings.end_s[fine]
+    supplies = [name for name in SUPPLIES if name in readings.columns]
+    columns = {
+        name: resample(start_s, end_s, readings.columns[name][fine], edges_s)
+        for name in (MAINS, *supplies, *names)
+        if name in readings.columns
+    }
+    columns[LOAD] = np.sum([columns[name] for name in (MAINS, *supplies)], axis=0)
+    times = pd.to_datetime(edges_s[:-1].astype(np.int64), unit="s", utc=True)
+    return pd.DataFrame(columns, times.rename("timestamp")).reindex(columns=[MAINS, LOAD, *names])

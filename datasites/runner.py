@@ -1,0 +1,81 @@
+"""Answering the queries that wait for a site."""
+
+import logging
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from wattshed.datasites.release import Query, Refused, permit, refuse, release
+from wattshed.datasites.requests import Request
+from wattshed.datasites.site import Site
+from wattshed.protocol.mailbox import Mailbox
+from wattshed.protocol.messages import QUERIES, REFUSALS, unpack
+from wattshed.protocol.tensors import Tensors
+
+if TYPE_CHECKING:
+    from wattshed.datasites.participation import Participation
+
+LOG_FILE = "site.log"
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self._open: dict[int, Participation] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Notice analysts that the owner has joined since."""
+        self._mailboxes = {one.analyst: self.site.mailbox(one) for one in self.site.enrolments()}
+
+    def has_queries(self) -> bool:
+        return any(box.waiting(QUERIES, analyst) for analyst, box in self._mailboxes.items())
+
+    def answer_waiting(self) -> bool:
+        """Whether there was anything to answer."""
+        return self._each_waiting(self._answer)
+
+    def fail_waiting(self) -> None:
+        """After a crash, so that the same query does not cause another."""
+        self._each_waiting(lambda mailbox, query: refuse(mailbox, query, "failed"))
+
+    def _each_waiting(self, handle: Callable[[Mailbox, Query], None]) -> bool:
+        found = False
+        for analyst, mailbox in self._mailboxes.items():
+            for key in mailbox.waiting(QUERIES, analyst):
+                found = True
+                try:
+                    query = Query(analyst, *unpack(mailbox.read(key)))
+                except ValueError as cause:
+                    mailbox.set_aside(key, cause)
+                    continue
+                handle(mailbox, query)
+                mailbox.discard(key)
+        return found
+
+    def _answer(self, mailbox: Mailbox, query: Query) -> None:
+        what = f"{query.header.study}, {query.header.title}"
+        try:
+            request, answered = permit(self.site, query)
+            release(self.site, mailbox, query, None if answered else self._work(request, query))
+            log.info("%s: answered", what)
+        except Refused as refused:
+            log.info("%s: declined, as %s", what, REFUSALS[refused.code])
+            refuse(mailbox, query, refused.code)
+        except Exception:
+            path = self.site.folder / LOG_FILE
+            with path.open("a", encoding="utf-8") as file:
+                file.write(f"{datetime.now(UTC):%FT%TZ} {what}\n{traceback.format_exc()}\n")
+            log.warning("%s: failed. The cause is in %s.", what, path)
+            refuse(mailbox, query, "failed")
+
+    def _work(self, request: Request, query: Query) -> Tensors:
+        # Torch loads only once there is approved work.
+        from wattshed.datasites.participation import Participation
+
+        if request.number not in self._open:
+            self._open[request.number] = Participation(self.site, request)
+        return self._open[request.number].answer(query)

@@ -1,0 +1,124 @@
+"""A site's folder, and who it is enrolled with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from wattshed.datasites.database import Database
+from wattshed.datasites.store import Store
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.files import Record, require_empty
+from wattshed.protocol.invitation import JOINS, MAX_INVITATION_BYTES, Invitation
+from wattshed.protocol.mailbox import Mailbox
+from wattshed.protocol.relay import open_relay
+from wattshed.protocol.syft.identity import Identity, fingerprint
+from wattshed.protocol.text import decode
+
+SETTINGS_FILE = "site.json"
+
+
+class Settings(Record):
+    name: str
+    timezone: str
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    analyst: str
+    name: str
+    relay: str
+    offered: str | None = None  # the layout of the mock data that this analyst has
+
+    def __str__(self) -> str:
+        return f"{self.name} (key {fingerprint(self.analyst)})"
+
+
+def is_site(folder: Path) -> bool:
+    return (folder / SETTINGS_FILE).is_file()
+
+
+def read_invitation(text_or_path: str) -> Invitation:
+    text = text_or_path
+    if ":" not in text or (len(text) < 255 and Path(text).is_file()):
+        with Path(text).open("rb") as file:
+            text = decode(file.read(MAX_INVITATION_BYTES), Path(text))
+    return Invitation.from_text(text)
+
+
+class Site:
+    def __init__(self, folder: Path) -> None:
+        if not is_site(folder):
+            raise InputError(f"{folder} is not a site. Make one with `wattshed site init`.")
+        self.folder = folder
+        settings = Settings.load(folder / SETTINGS_FILE)
+        self.name, self.zone = settings.name, ZoneInfo(settings.timezone)
+        self.store = Store(folder / "readings")
+        self.database = Database(folder / "site.db")
+
+    @classmethod
+    def create(cls, folder: Path, zone: ZoneInfo) -> Self:
+        require_empty(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+        Identity.create(folder / "keys.json")
+        Database(folder / "site.db").create()
+        Settings(name=folder.resolve().name, timezone=zone.key).save(folder / SETTINGS_FILE)
+        return cls(folder)
+
+    @cached_property
+    def identity(self) -> Identity:
+        return Identity(self.folder / "keys.json")
+
+    def mailbox(self, enrolment: Enrolment) -> Mailbox:
+        return Mailbox(self.identity, open_relay(enrolment.relay), self.folder / "set-aside")
+
+    def syft_folder(self, enrolment: Enrolment) -> Path:
+        """Each analyst has a Syft folder of their own here, and so cannot touch another's."""
+        return self.folder / "syft" / fingerprint(enrolment.analyst)
+
+    def enrolments(self) -> list[Enrolment]:
+        with self.database.transaction() as db:
+            return [Enrolment(**row) for row in db.execute("SELECT * FROM enrolments")]
+
+    def enrolment(self, analyst: str) -> Enrolment:
+        """By the analyst's name, or the start of their key's fingerprint."""
+        known, wanted = self.enrolments(), analyst.strip().lower()
+        found = [one for one in known if len(wanted) >= 8 and one.analyst.startswith(wanted)]
+        found = found or [one for one in known if one.name.lower() == wanted]
+        if len(found) != 1:
+            raise InputError(
+                f"{analyst!r} names {len(found)} of this site's analysts. Give the name or key of "
+                f"one of: {', '.join(map(str, known)) or 'none yet, so run `wattshed site join`'}."
+            )
+        return found[0]
+
+    def join(self, invitation: Invitation, relay: Path | None = None) -> Enrolment:
+        """`relay` is where this machine sees the relay's folder, if not where the analyst does."""
+        address = str(relay.resolve()) if relay else invitation.relay
+        enrolment = Enrolment(invitation.analyst, invitation.analyst_name, address)
+        mailbox = self.mailbox(enrolment)
+        taken_by = mailbox.relay.get(invitation.marker)
+        if taken_by is None:
+            raise InputError(
+                f"The relay at {address} does not know this invitation. If its folder is "
+                "elsewhere on this machine, name it with --relay; or ask for a new invitation."
+            )
+        if taken_by not in (b"", mailbox.address.encode()):
+            raise InputError("Another site has used this invitation. Ask the analyst for your own.")
+        try:
+            letter = mailbox.seal(invitation.analyst, invitation.credential.encode())
+        except ValueError as cause:
+            raise InputError(
+                f"Not joined: {cause}. Someone may be posing as the analyst, so tell them."
+            ) from None
+        mailbox.publish_key()
+        mailbox.post(invitation.analyst, JOINS, letter)
+        mailbox.relay.put(invitation.marker, mailbox.address.encode())
+        with self.database.transaction() as db:
+            db.execute(
+                "INSERT OR REPLACE INTO enrolments VALUES (?, ?, ?, NULL)",
+                (enrolment.analyst, enrolment.name, enrolment.relay),
+            )
+        return enrolment

@@ -1,0 +1,93 @@
+"""A site's readings: one Parquet file per import, never changed once written.
+
+Where imports overlap, the later one counts, and earlier ones fill its gaps.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wattshed.datasites.readings import MAINS, SUPPLIES, Readings, grid_edges_s, on_grid
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.files import write_whole
+
+FORMAT = b"1"
+TIMING = ("start_s", "duration_s")
+Span = tuple[float, float]
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _parts(self) -> list[Path]:
+        return sorted(self.folder.glob("[0-9]*.parquet"))
+
+    def add(self, readings: Readings) -> None:
+        timing = dict(zip(TIMING, (readings.start_s, readings.duration_s), strict=True))
+        metadata = {"wattshed": FORMAT, "interval_s": str(readings.interval_s)}
+        buffer = pa.BufferOutputStream()
+        table = pa.table(timing | readings.columns, metadata=metadata)
+        pq.write_table(table, buffer, compression="zstd")
+        data = buffer.getvalue().to_pybytes()
+        content, parts = hashlib.sha256(data).hexdigest()[:16], self._parts()
+        number = int(parts[-1].name[:8]) + 1 if parts else 1
+        write_whole(self.folder / f"{number:08}-{content}.parquet", data)
+        for part in parts:
+            if content in part.name:
+                part.unlink(missing_ok=True)
+
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        """Newest first."""
+        for path in reversed(self._parts()):
+            try:
+                with pq.ParquetFile(path) as part:
+                    if part.schema_arrow.metadata[b"wattshed"] != FORMAT:
+                        raise KeyError(path)
+                    yield part
+            except (pa.ArrowInvalid, KeyError, TypeError):
+                raise InputError(
+                    f"{path} is damaged or from a newer Wattshed. "
+                    "Upgrade, or remove it and add that meter file again."
+                ) from None
+
+    def _readings(self, names: list[str]) -> Iterator[Readings]:
+        for part in self._open():
+            table = part.read(list({*TIMING, *names} & set(part.schema_arrow.names)))
+            columns = {name: table[name].to_numpy() for name in table.column_names}
+            yield Readings(columns.pop("start_s"), columns.pop("duration_s"), columns)
+
+    def layout(self) -> tuple[list[str], float] | None:
+        """All column names, and the newest import's interval in seconds."""
+        schemas = [part.schema_arrow for part in self._open()]
+        if not schemas:
+            return None
+        names = {name for schema in schemas for name in schema.names} - {*TIMING, MAINS}
+        return [MAINS, *sorted(names)], float(schemas[0].metadata[b"interval_s"])
+
+    def span_s(self, interval_s: int, within: Span = (-float("inf"), float("inf"))) -> Span | None:
+        """The extent of the mains readings that are fine enough for this interval."""
+        spans = [
+            part.span_s(
+                part.fine_enough(interval_s)
+                & (part.start_s >= within[0])
+                & (part.start_s < within[1])
+            )
+            for part in self._readings([MAINS])
+        ]
+        found = [span for span in spans if span]
+        if not found:
+            return None
+        return min(first for first, _ in found), min(max(end for _, end in found), within[1])
+
+    def on_grid(self, span: Span, interval_s: int, names: list[str]) -> pd.DataFrame:
+        edges_s = grid_edges_s(*span, interval_s)
+        parts = self._readings([MAINS, *SUPPLIES, *names])
+        frame = on_grid(next(parts), edges_s, names)
+        for part in parts:
+            frame = frame.fillna(on_grid(part, edges_s, names))
+        return frame

@@ -1,0 +1,1 @@
+"""Both sides on one machine: simulations and the demo."""

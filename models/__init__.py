@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: examples, networks, training, prediction, scores and mock homes."""

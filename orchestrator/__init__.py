@@ -1,0 +1,1 @@
+"""The analyst's side: enrolment, requests, rounds and results."""

@@ -1,0 +1,87 @@
+"""Asking sites for consent, and hearing what they decided."""
+
+from dataclasses import dataclass
+
+from wattshed.orchestrator.progress import Progress
+from wattshed.orchestrator.study import Study, Submission
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.plan import read_plan
+from wattshed.protocol.request import standard_files
+from wattshed.protocol.syft.client import Client
+from wattshed.protocol.syft.submitter import mock_columns, standing_of, submit_job
+
+
+@dataclass(frozen=True)
+class SiteStatus:
+    label: str
+    address: str | None
+    state: str  # invited, enrolled, waiting, approved, refused or finished
+    reason: str = ""
+    columns: tuple[str, ...] = ()
+
+
+def _send_to_new_sites(study: Study, client: Client, addresses: list[str]) -> int:
+    submission = study.submission()
+    assert submission is not None
+    sent = set(submission.sent_to)
+    new = [address for address in addresses if address not in sent]
+    for address in new:
+        submit_job(client, address, submission.name, submission.files)
+    if new:
+        submission.sent_to += new
+        study.save(submission)
+    return len(new)
+
+
+def submit(study: Study) -> int:
+    """Send the request to every enrolled site that lacks it, and return how many those were."""
+    files = standard_files(read_plan(study.plan_path))
+    with study.analyst.syft() as (client, sites):
+        if not sites:
+            raise InputError(
+                "No site has joined yet. Hand out `wattshed study invite` invitations, "
+                "and submit once owners have run `wattshed site join`."
+            )
+        submission = study.submission()
+        if submission is None or submission.files != files:
+            if any(lineage.rounds for lineage in study.progress().lineages):
+                raise InputError(
+                    "The plan has changed since training began. Undo the change, or start "
+                    "another study with `wattshed study new --plan`."
+                )
+            with study.sole_runner():
+                study.save(Progress())
+                study.save(Submission.of(study.folder.resolve().name, files))
+        return _send_to_new_sites(study, client, [*sites.values()])
+
+
+def submitted(study: Study) -> Submission:
+    """The request, provided that the plan on disk still says the same."""
+    submission = study.submission()
+    if submission is None:
+        raise InputError(f"Nothing is submitted yet. Run `wattshed study submit {study.folder}`.")
+    if read_plan(study.plan_path) != submission.plan:
+        raise InputError(
+            f"{study.plan_path} has changed, and owners approved the old one. "
+            "Undo the change, or ask them again with `wattshed study submit`."
+        )
+    return submission
+
+
+def site_statuses(study: Study, *, submit_to_new: bool = False) -> list[SiteStatus]:
+    with study.analyst.syft() as (client, sites):
+        if submit_to_new:
+            _send_to_new_sites(study, client, [*sites.values()])
+        submission = study.submission()
+        sent = set(submission.sent_to if submission else ())
+
+        def status(label: str) -> SiteStatus:
+            if (address := sites.get(label)) is None:
+                return SiteStatus(label, None, "invited")
+            columns = mock_columns(client, address)
+            if submission is None or address not in sent:
+                return SiteStatus(label, address, "enrolled", columns=columns)
+            standing = standing_of(client, address, submission.name)
+            return SiteStatus(label, address, standing.state, standing.reason, columns)
+
+        return [status(label) for label in study.analyst.roster().sites]

@@ -1,0 +1,1 @@
+"""What both sides agree on: the plan, messages, the relay and the Syft client."""

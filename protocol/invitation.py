@@ -1,0 +1,55 @@
+"""An invitation: where the relay is, whose key to expect there, and a credential for one site."""
+
+import base64
+import hashlib
+import zlib
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.syft.identity import Address
+from wattshed.protocol.text import Line
+
+JOINS = "joins"
+PREFIX = "wattshed-invitation:"
+MAX_INVITATION_BYTES = 16 * 1024
+
+
+def credential_hash(credential: bytes) -> str:
+    return hashlib.sha256(credential).hexdigest()
+
+
+class Invitation(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal[1] = 1
+    analyst_name: Line
+    analyst: Address
+    relay: Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]+$")]
+    credential: str
+
+    @property
+    def marker(self) -> str:
+        """A relay key that names the site that took this invitation, so a second one is told."""
+        return f"{self.analyst}/invitations/{credential_hash(self.credential.encode())}"
+
+    def to_text(self) -> str:
+        # zlib is here for its checksum, which catches a slip in pasting.
+        packed = zlib.compress(self.model_dump_json().encode())
+        return PREFIX + base64.b32encode(packed).decode().rstrip("=").lower()
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        """Line breaks and spaces that a mail program put in do no harm."""
+        code = "".join(text.split()).lower().removeprefix(PREFIX)
+        unpacker = zlib.decompressobj()
+        try:
+            packed = base64.b32decode(code + "=" * (-len(code) % 8), casefold=True)
+            body = unpacker.decompress(packed, MAX_INVITATION_BYTES)
+            return cls.model_validate_json(body if unpacker.eof else b"")
+        except (ValueError, zlib.error):
+            raise InputError(
+                f"This is not a whole invitation. Copy all of it, from '{PREFIX}' on, "
+                "or ask the analyst for a new one."
+            ) from None

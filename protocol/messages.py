@@ -1,0 +1,74 @@
+"""What travels in a round: a line of JSON, then safetensors."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from wattshed.protocol.request import Digest, StudyName
+from wattshed.protocol.tensors import Tensors, from_bytes, to_bytes
+from wattshed.protocol.text import first_problem
+
+QUERIES = "queries"
+MAX_HEADER_BYTES = 4096
+
+Kind = Literal["train", "validate", "finish", "traces"]
+Refusal = Literal["not_approved", "outside_plan", "already_answered", "no_examples", "failed"]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+REFUSALS: dict[Refusal, str] = {
+    "not_approved": "it holds no live approval of this code and plan",
+    "outside_plan": "the query goes beyond what its owner approved",
+    "already_answered": "it has answered this round or a later one for other weights",
+    "no_examples": "it has no sub-meter readings to train on, and will only receive the model",
+    "failed": "its computation failed; its owner can find the cause in the site's log",
+}
+
+
+def replies_box(study: str) -> str:
+    return f"replies-{study}"
+
+
+class Header(BaseModel):
+    """Says exactly what is asked. A reply repeats its query's header."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal[1] = 1
+    study: StudyName
+    digest: Digest
+    kind: Kind
+    period: Count = 0
+    cluster: Count = 0
+    round: Count
+    attempt: Count
+    refusal: Refusal | None = None
+
+    @property
+    def title(self) -> str:
+        return {
+            "train": f"round {self.round}",
+            "validate": f"the validation of round {self.round}",
+            "finish": "the finish",
+            "traces": "the call for traces",
+        }[self.kind]
+
+    def with_refusal(self, refusal: Refusal | None) -> Self:
+        return self.model_copy(update={"refusal": refusal})
+
+
+def join(header: Header, body: bytes) -> bytes:
+    return header.model_dump_json().encode() + b"\n" + body
+
+
+def pack(header: Header, tensors: Tensors) -> bytes:
+    return join(header, to_bytes(tensors))
+
+
+def unpack(message: bytes) -> tuple[Header, Tensors]:
+    """Raises ValueError, with the cause, for anything but a well-formed message."""
+    line = message[:MAX_HEADER_BYTES].partition(b"\n")[0]
+    try:
+        header = Header.model_validate_json(line)
+    except ValidationError as error:
+        raise ValueError(f"its header is malformed ({first_problem(error)})") from None
+    return header, from_bytes(message[len(line) + 1 :])

@@ -1,0 +1,81 @@
+"""The relay: a store through which everyone exchanges ciphertext. Nobody has to trust it."""
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import Protocol
+
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.files import write_whole
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+POLL_S = (0.005, 0.25)  # the first pause, and the longest
+_PART = re.compile(r"[\w@-][\w@.-]*", re.ASCII)
+
+
+class Relay(Protocol):
+    """Keys are paths such as `recipient/box/name`. A prefix is a key without its last part."""
+
+    def put(self, key: str, data: bytes) -> None:
+        """Store all of the bytes or none of them."""
+
+    def get(self, key: str) -> bytes | None:
+        """The bytes, cut off just past `MAX_MESSAGE_BYTES`, or None."""
+
+    def list(self, prefix: str) -> tuple[str, ...]:
+        """The keys directly under a prefix, sorted."""
+
+    def delete(self, key: str) -> None:
+        """Remove a key, if it is there."""
+
+    def wait(self, prefix: str, timeout_s: float) -> bool:
+        """Whether there is a key under the prefix, as soon as there is or once time is up."""
+
+
+class FolderRelay:
+    """A relay in a folder that all parties can read and write."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def _path(self, key: str) -> Path:
+        if not all(_PART.fullmatch(part) for part in key.split("/")):
+            raise ValueError(f"{key!r} is not a relay key")
+        return self.root / key
+
+    def put(self, key: str, data: bytes) -> None:
+        if not self.root.is_dir():
+            raise InputError(f"The relay folder {self.root} is not there. Mount or restore it.")
+        write_whole(self._path(key), data, mode=0o644)
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            with self._path(key).open("rb") as file:
+                return file.read(min(os.fstat(file.fileno()).st_size, MAX_MESSAGE_BYTES + 1))
+        except FileNotFoundError:
+            return None
+
+    def list(self, prefix: str) -> tuple[str, ...]:
+        try:
+            with os.scandir(self._path(prefix)) as entries:
+                names = [entry.name for entry in entries if entry.is_file(follow_symlinks=False)]
+        except FileNotFoundError:
+            return ()
+        return tuple(f"{prefix}/{name}" for name in sorted(names) if _PART.fullmatch(name))
+
+    def delete(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
+
+    def wait(self, prefix: str, timeout_s: float) -> bool:
+        end, pause_s = time.monotonic() + timeout_s, POLL_S[0]
+        while not self.list(prefix):
+            if (left_s := end - time.monotonic()) <= 0:
+                return False
+            time.sleep(min(pause_s, left_s))
+            pause_s = min(pause_s * 1.1, POLL_S[1])
+        return True
+
+
+def open_relay(address: str) -> Relay:
+    return FolderRelay(Path(address))

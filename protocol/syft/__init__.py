@@ -1,0 +1,1 @@
+"""PySyft over our relay, with its unsafe defaults closed. No other package imports Syft."""

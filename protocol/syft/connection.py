@@ -1,0 +1,194 @@
+"""Syft's transport interface, over our mailbox. Syft dictates the method names.
+
+Syft would also keep its event log and checkpoints on the transport, and replay them over newer
+local files at each start. We keep none there: the local disk is the truth.
+"""
+
+import json
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+from syft.sync.connections.base_connection import ConnectionConfig, SyftboxPlatformConnection
+from syft.sync.messages.proposed_filechange import ProposedFileChangesMessage
+from syft.sync.version.version_info import VersionInfo
+
+from wattshed.protocol.files import write_whole
+from wattshed.protocol.mailbox import Mailbox, sender_of
+from wattshed.protocol.syft.screening import screen_decisions, screen_job, screen_mock
+
+JOBS = "jobs"
+DECISIONS = "decisions"
+DATASETS = "datasets"
+DATASET_NAME = "readings"
+
+
+class Offer(BaseModel):
+    """A dataset's mock half. Syft would leave it in plaintext; we seal it to the analyst."""
+
+    content_hash: str
+    files: dict[str, str]
+
+
+class RelayConnection(SyftboxPlatformConnection):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    mailbox: Mailbox
+    folder: Path
+    invited: list[str]
+    downloaded: dict[str, bytes] = {}  # noqa: RUF012 (pydantic copies defaults)
+    uploaded: dict[str, str] = {}  # noqa: RUF012
+
+    @classmethod
+    def from_config(cls, config: ConnectionConfig) -> "RelayConnection":
+        assert isinstance(config, RelayConfig)
+        return config.connection
+
+    @property
+    def box(self) -> Path:
+        return self.folder / "SyftBox"
+
+    def _screened(self, key: str, screen: Callable[[bytes], None]) -> bytes | None:
+        """The letter's envelope, for Syft to open again, or None once it has been set aside."""
+        envelope = self.mailbox.relay.get(key)
+        try:
+            screen(self.mailbox.unseal(sender_of(key), envelope))
+        except ValueError as cause:
+            self.mailbox.set_aside(key, cause)
+            return None
+        return envelope
+
+    # Peers. An invitation that has been taken up is the peer request, in both directions.
+
+    def get_peer_requests(self) -> list[str]:
+        known = self._get_peers_json()
+        return [peer for peer in self.invited if peer not in known]
+
+    def _get_peers_json(self, force_download: bool = False) -> dict[str, Any]:
+        path = self.folder / "peers.json"
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+    def _update_peer_state(self, peer: str, state: str, bundle: object = None) -> None:
+        peers = self._get_peers_json()
+        peers[peer] = {"state": state, "public_encryption_bundle": bundle}
+        write_whole(self.folder / "peers.json", json.dumps(peers).encode())
+
+    def write_encryption_bundle(self, peer: str, bundle_json: str) -> None:
+        self.mailbox.publish_key()
+
+    def read_peer_encryption_bundle(self, peer: str) -> str | None:
+        try:
+            return json.dumps({"public_encryption_bundle": self.mailbox.key_of(peer).document})
+        except ValueError:
+            return None
+
+    def read_peer_version_file(self, peer: str) -> VersionInfo:
+        # Wattshed pins Syft exactly, and a version file on the relay would be unsigned.
+        return VersionInfo.current()
+
+    def _not_needed(self, *arguments: object, **named: object) -> None:
+        """Drive's folders, sharing and backups have no counterpart on a relay."""
+
+    add_peer = share_encryption_bundles_folder = share_version_file_with_peer = _not_needed
+    owner_write_raw_bytes_to_syftbox = _not_needed
+
+    # Jobs, from analyst to site.
+
+    def watcher_send_raw_bytes_to_inbox(self, site: str, name: str, envelope: bytes) -> None:
+        self.mailbox.post(site, JOBS, envelope)
+
+    def owner_download_next_raw_proposed_message_from_inbox(
+        self, analyst: str
+    ) -> tuple[bytes, str] | None:
+        datasite = self.box / self.mailbox.address
+        for key in self.mailbox.waiting(JOBS, analyst):
+            if envelope := self._screened(
+                key, lambda archive: screen_job(archive, signer=analyst, datasite=datasite)
+            ):
+                return envelope, key
+        return None
+
+    def owner_remove_proposed_filechange_message_from_inbox(
+        self, message: ProposedFileChangesMessage
+    ) -> None:
+        self.mailbox.discard(str(message.platform_id))
+
+    # Decisions, from site to analyst.
+
+    def owner_write_raw_bytes_to_outbox(self, analyst: str, name: str, envelope: bytes) -> None:
+        self.mailbox.post(analyst, DECISIONS, envelope)
+
+    def watcher_get_outbox_file_metadatas(
+        self, site: str, since_timestamp: float | None
+    ) -> list[dict[str, str]]:
+        def screen(archive: bytes) -> None:
+            screen_decisions(archive, signer=site, analyst=self.mailbox.address)
+
+        keys = self.mailbox.waiting(DECISIONS, site)
+        passed = {key: envelope for key in keys if (envelope := self._screened(key, screen))}
+        self.downloaded.update(passed)
+        return [{"file_id": key} for key in passed]
+
+    def download_file(self, key: str) -> bytes:
+        return self.downloaded[key]
+
+    def discard_downloaded(self) -> None:
+        """Call once Syft has applied the decisions, so that a kill before then loses none."""
+        while self.downloaded:
+            self.mailbox.discard(self.downloaded.popitem()[0])
+
+    # Mock data, from site to analyst.
+
+    def owner_create_collection_folder(
+        self, prefix: str, tag: str, content_hash: str, owner_email: str
+    ) -> str:
+        return tag
+
+    def owner_upload_collection_files(
+        self, prefix: str, tag: str, content_hash: str, files: dict[str, bytes]
+    ) -> None:
+        self.uploaded = {name: content.decode() for name, content in files.items()}
+
+    def owner_share_collection(
+        self, prefix: str, tag: str, content_hash: str, users: list[str]
+    ) -> None:
+        offer = Offer(content_hash=content_hash, files=self.uploaded).model_dump_json().encode()
+        for analyst in users:
+            self.mailbox.send(analyst, DATASETS, offer, serial=tag)
+
+    @cached_property
+    def _offers(self) -> dict[str, Offer]:
+        offers, invited = {}, set(self.invited)
+        for key in self.mailbox.waiting(DATASETS):
+            if sender_of(key) in invited:
+                try:
+                    offer = Offer.model_validate_json(self.mailbox.read(key))
+                    screen_mock(offer.files)
+                    offers[sender_of(key)] = offer
+                except ValueError:
+                    self.mailbox.set_aside(key, "it is not a site's signed mock data")
+        return offers
+
+    def watcher_list_collections(self, prefix: str) -> list[dict[str, str]]:
+        return [
+            {"owner_email": site, "tag": DATASET_NAME, "content_hash": offer.content_hash}
+            for site, offer in self._offers.items()
+        ]
+
+    def watcher_get_collection_file_metadatas(
+        self, prefix: str, tag: str, content_hash: str, owner_email: str
+    ) -> list[dict[str, str]]:
+        names = self._offers[owner_email].files
+        return [{"file_id": f"{owner_email}/{name}", "file_name": name} for name in names]
+
+    def watcher_download_collection_file(self, file_id: str) -> bytes:
+        site, _, name = file_id.partition("/")
+        return self._offers[site].files[name].encode()
+
+
+class RelayConfig(ConnectionConfig):
+    connection_type: ClassVar[type[SyftboxPlatformConnection]] = RelayConnection
+
+    connection: RelayConnection

@@ -1,0 +1,48 @@
+"""Named arrays: the only thing that a site computes for an analyst."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+Array = NDArray[Any]
+Tensors = dict[str, Array]
+Shapes = Mapping[str, tuple[int | None, ...]]  # None stands for any length
+
+
+def shapes_of(tensors: Tensors) -> Shapes:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
+def flaw_in(tensors: Tensors, shapes: Shapes) -> str | None:
+    """What keeps the tensors from being finite numbers of exactly these names and shapes."""
+    if tensors.keys() != shapes.keys():
+        return "holds other tensors than the plan declares"
+    for name, shape in shapes.items():
+        tensor = tensors[name]
+        if tensor.dtype not in (np.float32, np.float64):
+            return f"holds {name} as {tensor.dtype}, not as floats"
+        if tensor.ndim != len(shape) or any(
+            wanted not in (None, found) for wanted, found in zip(shape, tensor.shape, strict=True)
+        ):
+            return f"holds {name} in the wrong shape"
+        if not np.isfinite(tensor).all():
+            return f"holds NaN or infinity in {name}"
+    return None
+
+
+def to_bytes(tensors: Tensors) -> bytes:
+    # safetensors writes an array's buffer as it lies, so a strided view must be copied first.
+    return safetensors.numpy.save(
+        {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    )
+
+
+def from_bytes(data: bytes) -> Tensors:
+    try:
+        return safetensors.numpy.load(data)
+    except (SafetensorError, KeyError, TypeError) as error:  # the last two: types numpy lacks
+        raise ValueError("its tensors cannot be read") from error
