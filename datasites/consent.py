@@ -6,10 +6,9 @@ import time
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 
-from wattshed.datasites.readings import grid_edges_s
+from wattshed.datasites.readings import Span, grid_edges_s
 from wattshed.datasites.requests import Approval, Decision, Request, all_requests, request_from
 from wattshed.datasites.site import Enrolment, Site
-from wattshed.datasites.store import Span
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import Data
 from wattshed.protocol.request import Files, runnable_plan

@@ -42,7 +42,7 @@ def _grid(source: Path, interval_s: int, timezone: str | None) -> pd.DataFrame:
             return store.on_grid(span, interval_s, [])
     else:
         readings = read_meter_file(source, zone_named(timezone))
-        if span := readings.span_s(readings.fine_enough(interval_s)):
+        if span := readings.span_s(interval_s):
             return on_grid(readings, grid_edges_s(*span, interval_s), [])
     raise InputError(
         f"{source} has no readings at {interval_s} s or finer, which this model needs. "

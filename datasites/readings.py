@@ -21,6 +21,8 @@ JITTER = 1.5  # a step this much longer than its neighbours is still the same in
 STEADY_RUN = 6  # this many equal steps in a row are an interval, not a string of gaps
 MIN_COVERAGE = 0.5
 
+Span = tuple[float, float]  # from and until, in seconds since 1970
+
 
 def moment(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
@@ -47,9 +49,14 @@ class Readings:
         """Rows that can be brought to this interval without inventing detail."""
         return np.asarray(self.duration_s <= interval_s * JITTER)
 
-    def span_s(self, rows: Array) -> tuple[float, float] | None:
-        """From the first to the end of the last of these rows that has a mains reading."""
-        rows = rows & np.isfinite(self.columns[MAINS])
+    def within(self, span: Span) -> "Readings":
+        rows = slice(*np.searchsorted(self.start_s, span))
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Readings(self.start_s[rows], self.duration_s[rows], columns)
+
+    def span_s(self, interval_s: float) -> Span | None:
+        """The extent of the mains readings that are fine enough for this interval."""
+        rows = self.fine_enough(interval_s) & np.isfinite(self.columns[MAINS])
         return (self.start_s[rows][0], self.end_s[rows][-1]) if rows.any() else None
 
 

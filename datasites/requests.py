@@ -43,7 +43,9 @@ class Request:
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> Self:
         approval = row["approval"] and Approval.model_validate_json(row["approval"])
-        return cls(**dict(row) | {"files": json.loads(row["files"]), "approval": approval})
+        fields = dict(row)
+        fields.update(files=json.loads(row["files"]), approval=approval)
+        return cls(**fields)
 
     @property
     def digest(self) -> str:

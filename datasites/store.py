@@ -11,13 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wattshed.datasites.readings import MAINS, SUPPLIES, Readings, grid_edges_s, on_grid
+from wattshed.datasites.readings import MAINS, SUPPLIES, Readings, Span, grid_edges_s, on_grid
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import write_whole
 
 FORMAT = b"1"
 TIMING = ("start_s", "duration_s")
-Span = tuple[float, float]
 
 
 class Store:
@@ -55,11 +54,11 @@ class Store:
                     "Upgrade, or remove it and add that meter file again."
                 ) from None
 
-    def _readings(self, names: list[str]) -> Iterator[Readings]:
+    def _readings(self, names: list[str], span: Span) -> Iterator[Readings]:
         for part in self._open():
             table = part.read(list({*TIMING, *names} & set(part.schema_arrow.names)))
             columns = {name: table[name].to_numpy() for name in table.column_names}
-            yield Readings(columns.pop("start_s"), columns.pop("duration_s"), columns)
+            yield Readings(columns.pop("start_s"), columns.pop("duration_s"), columns).within(span)
 
     def layout(self) -> tuple[list[str], float] | None:
         """All column names, and the newest import's interval in seconds."""
@@ -70,15 +69,7 @@ class Store:
         return [MAINS, *sorted(names)], float(schemas[0].metadata[b"interval_s"])
 
     def span_s(self, interval_s: int, within: Span = (-float("inf"), float("inf"))) -> Span | None:
-        """The extent of the mains readings that are fine enough for this interval."""
-        spans = [
-            part.span_s(
-                part.fine_enough(interval_s)
-                & (part.start_s >= within[0])
-                & (part.start_s < within[1])
-            )
-            for part in self._readings([MAINS])
-        ]
+        spans = [part.span_s(interval_s) for part in self._readings([MAINS], within)]
         found = [span for span in spans if span]
         if not found:
             return None
@@ -86,7 +77,7 @@ class Store:
 
     def on_grid(self, span: Span, interval_s: int, names: list[str]) -> pd.DataFrame:
         edges_s = grid_edges_s(*span, interval_s)
-        parts = self._readings([MAINS, *SUPPLIES, *names])
+        parts = self._readings([MAINS, *SUPPLIES, *names], span)
         frame = on_grid(next(parts), edges_s, names)
         for part in parts:
             frame = frame.fillna(on_grid(part, edges_s, names))

@@ -62,7 +62,7 @@ def batches(
     examples: Examples, simulated: Batch | None, plan: Plan, rng: Generator
 ) -> Iterator[Batch]:
     training = plan.training
-    running = (examples.appliance_w > facts_of(plan.data.appliances).on_w).any(axis=1)
+    running = np.asarray((examples.appliance_w > facts_of(plan.data.appliances).on_w).any(axis=1))
     metered = examples.metered
     size = len(examples) if training.batch_size == "all" else training.batch_size
     simulated_count = int(size * training.simulated_share) if simulated else 0

@@ -40,7 +40,7 @@ class Heads(nn.Module):
         weight = torch.stack([layer.weight for layer in self.layers], dim=1)
         bias = torch.stack([layer.bias for layer in self.layers], dim=1)
         outputs = functional.linear(state, weight.flatten(0, 1), bias.flatten())
-        return outputs.unflatten(-1, bias.shape).movedim(-2, 0).contiguous()
+        return torch.unflatten(outputs, -1, bias.shape).movedim(-2, 0).contiguous()
 
 
 def appliance_of(tensor_name: str) -> str | None:
@@ -101,7 +101,7 @@ class DeepAR(nn.Module):
         """The median, which is the estimate with the least absolute error."""
         odds, centre, spread = self._both_passes(load_w)[1]
         share_below = (1 - 0.5 / odds.sigmoid()).clamp(min=0)
-        return (centre + spread * (2 * share_below).log()).clamp(min=0) * self.heads.typical_w
+        return torch.clamp(centre + spread * (2 * share_below).log(), min=0) * self.heads.typical_w
 
     def losses(self, load_w: Tensor, appliance_w: Tensor) -> Tensor:
         running = (appliance_w > self.heads.on_w).float()
@@ -110,7 +110,7 @@ class DeepAR(nn.Module):
         def surprise(distribution: Tensor) -> Tensor:
             odds, centre, spread = distribution
             switch = functional.binary_cross_entropy_with_logits(odds, running, reduction="none")
-            return switch + running * ((power - centre).abs() / spread + (2 * spread).log())
+            return switch + running * (torch.abs(power - centre) / spread + torch.log(2 * spread))
 
         masked, fed_back = self._both_passes(load_w)
         return _per_example((surprise(masked) + surprise(fed_back)) / 2, appliance_w)

@@ -21,14 +21,15 @@ def predict(network: Network, load_w: Array, window_steps: int) -> Array:
     padded = np.full(halves * half, np.nan, np.float32)
     padded[half : half + len(load_w)] = load_w
     windows = torch.from_numpy(padded).unfold(0, 2 * half, half)
+    with_readings = windows.isfinite().any(dim=1).nonzero()[:, 0]
     fade = torch.hann_window(2 * half)[:, None]
     estimate_w = torch.zeros(halves, half, len(network.heads.layers))
     with torch.no_grad():
-        for chosen in windows.isfinite().any(dim=1).nonzero()[:, 0].split(WINDOWS_AT_ONCE):
-            if len(chosen):
-                faded_w = network(windows[chosen]) * fade
-                estimate_w[chosen] += faded_w[:, :half]
-                estimate_w[chosen + 1] += faded_w[:, half:]
+        for first in range(0, len(with_readings), WINDOWS_AT_ONCE):
+            chosen = with_readings[first : first + WINDOWS_AT_ONCE]
+            faded_w = network(windows[chosen]) * fade
+            estimate_w[chosen] += faded_w[:, :half]
+            estimate_w[chosen + 1] += faded_w[:, half:]
     return within_load(estimate_w.flatten(0, 1)[half : half + len(load_w)].numpy(), load_w)
 
 

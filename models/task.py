@@ -10,7 +10,7 @@ from wattshed.protocol.updates import flaw_in_sizes, update_shapes
 
 TEST_SCORES = ("shared", "fine_tuned")
 TRACE_DAYS = 7
-LAST_TIME_S = 4e9
+LAST_TIME_S = 4_102_444_800  # the year 2100
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def train(
     total_loss = 0.0
     for rate, batch in zip(rates, batches, strict=False):
         optimizer.zero_grad()
-        pieces = (torch.from_numpy(array).split(EXAMPLES_AT_ONCE) for array in batch)
+        pieces = (torch.split(torch.from_numpy(array), EXAMPLES_AT_ONCE) for array in batch)
         for load_w, appliance_w in zip(*pieces, strict=True):
             loss = network.losses(load_w, appliance_w).sum() / len(batch[0])
             torch.autograd.backward(loss)

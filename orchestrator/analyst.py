@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, require_empty
-from wattshed.protocol.invitation import JOINS, Invitation, credential_hash
+from wattshed.protocol.invitation import JOINS, Invitation, credential_hash, marker_key
 from wattshed.protocol.mailbox import Mailbox, sender_of
 from wattshed.protocol.relay import open_relay
 from wattshed.protocol.syft.client import Client, open_client
@@ -101,6 +101,8 @@ class Analyst:
                 )
             if label in roster.enrolled:
                 raise InputError(f"A site has already joined as {label}. Choose another --label.")
+            if old := roster.sites.get(label):
+                self.mailbox.relay.delete(marker_key(self.mailbox.address, old.credential_sha256))
             self.mailbox.publish_key()
             self.mailbox.relay.put(invitation.marker, b"")
             hashed = credential_hash(invitation.credential.encode())

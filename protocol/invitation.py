@@ -20,6 +20,11 @@ def credential_hash(credential: bytes) -> str:
     return hashlib.sha256(credential).hexdigest()
 
 
+def marker_key(analyst: str, credential_sha256: str) -> str:
+    """A relay key that names the site that took an invitation, so that a second one is told."""
+    return f"{analyst}/invitations/{credential_sha256}"
+
+
 class Invitation(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -31,8 +36,7 @@ class Invitation(BaseModel):
 
     @property
     def marker(self) -> str:
-        """A relay key that names the site that took this invitation, so a second one is told."""
-        return f"{self.analyst}/invitations/{credential_hash(self.credential.encode())}"
+        return marker_key(self.analyst, credential_hash(self.credential.encode()))
 
     def to_text(self) -> str:
         # zlib is here for its checksum, which catches a slip in pasting.

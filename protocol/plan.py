@@ -100,13 +100,13 @@ class Model(Section):
 
 class Training(Section):
     rounds: int = Field(60, ge=1, le=10_000)
-    local_steps: int = Field(30, ge=1, le=10_000)
-    batch_size: Annotated[int, Field(ge=1, le=1024)] | Literal["all"] = 16
+    local_steps: int = Field(50, ge=1, le=10_000)
+    batch_size: Annotated[int, Field(ge=1, le=1024)] | Literal["all"] = 8
     optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: float = Field(0.003, gt=0, le=10)
-    swap_share: float = Field(0.5, ge=0, le=1)
-    simulated_share: float = Field(0.25, ge=0, le=0.9)
-    fine_tune_steps: int = Field(400, ge=0, le=100_000)
+    learning_rate: float = Field(0.002, gt=0, le=10)
+    swap_share: float = Field(0.3, ge=0, le=1)
+    simulated_share: float = Field(0.125, ge=0, le=0.9)
+    fine_tune_steps: int = Field(600, ge=0, le=100_000)
     target_error: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0, lt=2**32)
 

@@ -12,6 +12,8 @@ Array = NDArray[Any]
 Tensors = dict[str, Array]
 Shapes = Mapping[str, tuple[int | None, ...]]  # None stands for any length
 
+MAX_MAGNITUDE = 1e30  # so that no sum or average overflows
+
 
 def shapes_of(tensors: Tensors) -> Shapes:
     return {name: tensor.shape for name, tensor in tensors.items()}
@@ -31,6 +33,8 @@ def flaw_in(tensors: Tensors, shapes: Shapes) -> str | None:
             return f"holds {name} in the wrong shape"
         if not np.isfinite(tensor).all():
             return f"holds NaN or infinity in {name}"
+        if (np.abs(tensor) > MAX_MAGNITUDE).any():
+            return f"holds a number out of range in {name}"
     return None
 
 

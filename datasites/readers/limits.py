@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wattshed.models.task import LAST_TIME_S
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.tensors import Array
 
@@ -38,6 +39,11 @@ def check_span(start_s: Array, source: Path) -> None:
     """Takes sorted times."""
     if len(start_s) < 2:
         raise InputError(f"{source} has fewer than two readings. Export a longer period.")
+    if not 0 <= start_s[0] <= start_s[-1] < LAST_TIME_S:
+        raise InputError(
+            f"{source} has a time before 1970 or after 2099. "
+            "Mend or remove the row with the wrong date."
+        )
     if start_s[-1] - start_s[0] > MAX_SPAN_YEARS * 365.25 * 86_400:
         first, last = start_s[[0, -1]].astype(np.int64).astype("datetime64[s]")
         raise InputError(

@@ -56,10 +56,10 @@ def _parse(cells: pa.ChunkedArray) -> pd.DatetimeIndex:
         with suppress(pa.ArrowInvalid):
             pc.cast(cells[:SAMPLES], iso)  # failing on every cell is slow
             return pd.DatetimeIndex(pc.cast(cells, iso).to_pandas())
-    for unit, digits in (("s", 10), ("ms", 13)):
-        if pc.all(pc.match_substring_regex(cells, rf"^1\d{{{digits - 1}}}(\.\d+)?$")).as_py():
-            since_1970 = pc.cast(cells, pa.float64()).to_numpy()
-            return pd.DatetimeIndex(pd.to_datetime(since_1970, unit=unit, utc=True))
+    for unix_time, to_ms in ((r"^1\d{9}(\.\d+)?$", 1000), (r"^1\d{12}$", 1)):
+        if pc.all(pc.match_substring_regex(cells, unix_time)).as_py():
+            since_1970_ms = np.round(pc.cast(cells, pa.float64()).to_numpy() * to_ms)
+            return pd.DatetimeIndex(since_1970_ms.astype(np.int64).astype("M8[ms]"), tz="UTC")
     return _parse_spelt(pc.replace_substring_regex(cells, r"[\s\x{a0}\x{202f}]+", " ").to_pandas())
 
 

@@ -88,11 +88,18 @@ class RelayConnection(SyftboxPlatformConnection):
         # Wattshed pins Syft exactly, and a version file on the relay would be unsigned.
         return VersionInfo.current()
 
-    def _not_needed(self, *arguments: object, **named: object) -> None:
-        """Drive's folders, sharing and backups have no counterpart on a relay."""
+    def add_peer(self, peer_email: str) -> None:
+        """A relay has no folders to make."""
 
-    add_peer = share_encryption_bundles_folder = share_version_file_with_peer = _not_needed
-    owner_write_raw_bytes_to_syftbox = _not_needed
+    def share_encryption_bundles_folder(self, peer: str) -> None:
+        """Public keys are open to all."""
+
+    def share_version_file_with_peer(self, peer: str) -> None:
+        """There is no version file."""
+
+    def owner_write_raw_bytes_to_syftbox(self, filename: str, data: bytes) -> str:
+        """The event log stays on the local disk."""
+        return filename
 
     # Jobs, from analyst to site.
 

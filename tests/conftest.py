@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from support import Federation, wattshed, write_plan
+
+from wattshed.lab.mock import write_mock_homes
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+# The first optimizer takes seconds to import, which must not count against a short deadline.
+torch.optim.SGD([torch.zeros(1)])
+
+
+@pytest.fixture
+def federation(tmp_path):
+    """Makes a study and enrolled sites, all on real Syft over a folder relay."""
+    return lambda **options: Federation(tmp_path, **options)
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """A folder with `plan.toml`, `data`, and the finished simulation of them in `out`."""
+    root = tmp_path_factory.mktemp("simulated")
+    write_mock_homes(root / "data", homes=3, days=3, mains_only=1)
+    (root / "data" / "README.md").write_text("Not a home.")
+    about = {"title": "![title](http://example.invalid/x) <b>as text</b>"}
+    write_plan(root / "plan.toml", about=about, training={"local_steps": 100, "learning_rate": 0.02})
+    done = wattshed("simulate", "plan.toml", "data", "--out", "out", cwd=root)
+    assert done.returncode == 0, done.stderr
+    return root
+
+
+@pytest.fixture
+def public_data():
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("WATTSHED_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("WATTSHED_DATA names no folder of public data")
+    return folder

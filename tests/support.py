@@ -1,0 +1,211 @@
+"""Small real federations, and other things that many tests need."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from wattshed.datasites import consent
+from wattshed.datasites.jobs import sync_jobs
+from wattshed.datasites.readers import read_meter_file
+from wattshed.datasites.requests import all_requests
+from wattshed.datasites.runner import Runner
+from wattshed.datasites.site import Site
+from wattshed.lab.mock import write_mock_homes
+from wattshed.models.disaggregation import starting_weights
+from wattshed.models.examples import Series
+from wattshed.models.households import simulate_home
+from wattshed.orchestrator.requests import site_statuses, submit
+from wattshed.orchestrator.running import run_study
+from wattshed.orchestrator.study import Study
+from wattshed.protocol.messages import QUERIES, Header, pack, replies_box, unpack
+from wattshed.protocol.plan import Plan
+from wattshed.protocol.syft.client import open_client
+
+ROOT = Path(__file__).parents[1]
+WATTSHED = str(Path(sys.executable).with_name("wattshed"))
+UTC = ZoneInfo("UTC")
+ABOUT = dict.fromkeys(
+    ["title", "responsible", "contact", "purpose", "lawful_basis", "recipients"], "A test"
+) | {"retention_days": 1}
+TINY = {
+    "task": "disaggregate",
+    "privacy": "none",
+    "about": ABOUT,
+    "model": {"width": 4, "window_steps": 64},
+    "training": {
+        "rounds": 2,
+        "local_steps": 2,
+        "batch_size": 4,
+        "simulated_share": 0,
+        "fine_tune_steps": 2,
+    },
+    "federation": {"quorum": 1, "deadline_s": 60},
+}
+
+
+def settings_with(**changes):
+    return TINY | {
+        key: TINY.get(key, {}) | value if isinstance(value, dict) else value
+        for key, value in changes.items()
+    }
+
+
+def tiny_plan(**changes):
+    return Plan.model_validate(settings_with(**changes))
+
+
+def write_plan(path, **changes):
+    def lines(table):
+        return [f"{k} = {json.dumps(v)}" for k, v in table.items() if not isinstance(v, dict)]
+
+    settings = settings_with(**changes)
+    text = lines(settings)
+    for name, section in settings.items():
+        text += [f"[{name}]", *lines(section)] if isinstance(section, dict) else []
+    path.write_text("\n".join(text) + "\n")
+    return path
+
+
+def mock_series(plan, *, seed, days=3, without=()):
+    steps = days * 1440
+    home = simulate_home(np.random.default_rng(seed), steps=steps, interval_s=60)
+    home |= {name: np.full(steps, np.nan) for name in without}
+    dates = np.datetime64("2025-01-01") + np.arange(steps) // 1440
+    return Series(home["mains"], np.stack([home[name] for name in plan.data.appliances], 1), dates)
+
+
+def wattshed(*arguments, cwd=None):
+    command = [WATTSHED, *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=300
+    )
+
+
+@contextmanager
+def running(*arguments, **options):
+    process = subprocess.Popen([WATTSHED, *map(str, arguments)], **options)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def until(condition, timeout_s=120):
+    end = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < end, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def files_under(*folders):
+    return {
+        path: path.read_bytes()
+        for folder in folders
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
+def request_at(site):
+    return all_requests(site)[-1]
+
+
+class Federation:
+    def __init__(self, root, *, homes=2, mains_only=0, edit=None, **plan):
+        self.root = root
+        plan_path = write_plan(root.parent / f"{root.name}.toml", **plan)
+        self.study = Study.create(root / "study", plan_path, analyst_name="The co-operative")
+        self.analyst = self.study.analyst
+        self.files = write_mock_homes(root / "data", homes=homes, days=3, mains_only=mains_only)
+        if edit:
+            edit(self.files[0])
+        self.sites = [self.enrol(path) for path in self.files]
+        self.site = self.sites[0]
+
+    def enrol(self, path, name=None):
+        site = Site.create(self.root / "sites" / (name or path.stem), UTC)
+        site.store.add(read_meter_file(path, UTC))
+        site.join(self.analyst.invite(site.name)[1])
+        sync_jobs(site)
+        return site
+
+    def submitted(self):
+        submit(self.study)
+        for site in self.sites:
+            sync_jobs(site)
+        return self
+
+    def approve(self, site, **options):
+        sync_jobs(site)
+        consent.approve(site, request_at(site), accept_no_privacy=True, **options)
+        sync_jobs(site)
+
+    def approved(self, **options):
+        submit(self.study)
+        for site in self.sites:
+            self.approve(site, **options)
+        return self
+
+    def states(self):
+        return {one.label: (one.state, one.reason) for one in site_statuses(self.study)}
+
+    def mailbox(self, site):
+        return site.mailbox(site.enrolments()[0])
+
+    def syft_at(self, site):
+        folder = site.syft_folder(site.enrolments()[0])
+        return open_client(self.mailbox(site), folder, [self.analyst.mailbox.address], owner=True)
+
+    @contextmanager
+    def serving(self, runners=None):
+        runners = [Runner(site) for site in self.sites] if runners is None else runners
+        stop = threading.Event()
+
+        def serve():
+            while not stop.wait(0.005):
+                for runner in runners:
+                    runner.answer_waiting()
+
+        thread = threading.Thread(target=serve)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def run(self, runners=None, on_round=lambda _: None):
+        with self.serving(runners):
+            return run_study(self.study, on_round)
+
+    def send(self, kind="train", weights=None, **fields):
+        """Send the first site one query, as its analyst could."""
+        submission = self.study.submission()
+        usual = {"study": submission.name, "digest": submission.digest, "attempt": 1}
+        usual["round"] = int(kind in ("train", "validate"))
+        header = Header(kind=kind, **usual | fields)
+        if weights is None:
+            weights = {} if kind == "traces" else starting_weights(submission.plan)
+        self.analyst.mailbox.send(self.site.identity.address, QUERIES, pack(header, weights))
+        self._asked = header.study
+
+    def reply(self):
+        mailbox = self.analyst.mailbox
+        (key,) = until(lambda: mailbox.waiting(replies_box(self._asked)))
+        reply = unpack(mailbox.read(key))
+        mailbox.discard(key)
+        return reply
+
+    def ask(self, *arguments, **query):
+        self.send(*arguments, **query)
+        Runner(self.site).answer_waiting()
+        return self.reply()

@@ -1,0 +1,198 @@
+"""The commands, as separate processes."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from support import (
+    ROOT,
+    WATTSHED,
+    files_under,
+    request_at,
+    running,
+    until,
+    wattshed,
+    write_plan,
+)
+
+from wattshed.datasites.release import released_so_far
+from wattshed.lab.mock import write_mock_homes
+from wattshed.protocol.messages import QUERIES
+from wattshed.protocol.plan import About, Data, Federation, Model, Plan, Training
+
+
+def succeeds(*arguments):
+    done = wattshed(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_by_hand_path_works_as_the_docs_give_it(tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "study.md").read_text(), re.DOTALL)
+    path = f"{Path(WATTSHED).parent}{os.pathsep}{os.environ['PATH']}"
+    with (tmp_path / "output").open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-euc", "\n".join(blocks)],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            process_group=0,
+        )
+        try:
+            status = shell.wait(600)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGTERM)
+
+    said = (tmp_path / "output").read_text()
+    assert status == 0, said
+    assert "Traceback" not in said
+    assert re.search(r"Round 3/4 +sites 2/2 +loss -?[\d.]+ .* left", said)
+    assert "Always off MAE W" in said
+    results = json.loads((tmp_path / "coop/appliances/results.json").read_text())
+    assert results["sites"] == ["north", "south"]
+    fridge = results["scores"]["fine_tuned"]["appliances"]["fridge"]
+    assert fridge["mae_w"] < fridge["always_off_mae_w"]
+    for name in ("north.csv", "south.csv"):
+        assert len(pd.read_csv(tmp_path / name).dropna()) == 14 * 1440
+
+
+def test_the_docs_name_every_setting_of_a_plan_with_its_default():
+    rows = (ROOT / "docs" / "plan.md").read_text().splitlines()
+    for section in (Plan, About, Data, Model, Training, Federation):
+        for name, field in section.model_fields.items():
+            if name in ("about", "data", "model", "training", "federation"):
+                continue
+            (row,) = [row for row in rows if row[:1] == "|" and f"`{name}`" in row.split("|")[1]]
+            if isinstance(field.default, int | float | str):
+                assert row.split("|")[2].strip(' `"') == str(field.default), name
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, wattshed.app.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
+    assert not {"numpy", "pydantic", "syft", "torch", "streamlit"} & set(loaded)
+
+
+def test_an_owner_decides_by_command(federation):
+    f = federation(homes=1, about={"purpose": "[red]Plain[/red] :smile: text"}).submitted()
+    site = f.site.folder
+    assert "[red]Plain[/red] :smile: text" in succeeds("site", "show", site, "1")
+    assert "def update" in succeeds("site", "show", site, "study", "--code")
+
+    unconfirmed = wattshed("site", "approve", site, "1")
+    assert (unconfirmed.returncode, request_at(f.site).state) == (2, "waiting")
+    succeeds("site", "rule", "add", site, "The co-operative", "--accept-no-privacy")
+    assert "The co-operative" in succeeds("site", "rule", "list", site)
+    assert "approved" in succeeds("site", "requests", site)
+    succeeds("site", "revoke", site, "1")
+    succeeds("site", "reject", site, "1", "--reason", "[b]Not this year")
+    assert re.search(
+        r"home_1 +refused +\[b\]Not this year", succeeds("study", "status", f.study.folder)
+    )
+
+
+def test_a_new_plan_is_private_and_so_is_refused_until_that_is_changed(tmp_path):
+    succeeds("study", "new", tmp_path / "study")
+    refusal = wattshed("study", "submit", tmp_path / "study")
+    assert refusal.returncode == 2
+    assert "asks for differential privacy" in refusal.stderr
+
+
+def test_a_crashed_worker_costs_one_answer_and_never_outlives_its_server(federation):
+    f = federation(homes=1, training={"local_steps": 10_000}, model={"width": 64}).approved()
+
+    def next_worker(server):
+        f.send()
+        return until(lambda: psutil.Process(server.pid).children())[0]
+
+    with running("site", "serve", f.site.folder) as server:
+        next_worker(server).kill()
+        assert f.reply()[0].refusal == "failed"
+        until(lambda: not f.mailbox(f.site).waiting(QUERIES))
+        assert "already being served" in wattshed("site", "serve", f.site.folder).stderr
+        assert not any("libtorch" in part.path for part in psutil.Process(server.pid).memory_maps())
+        worker = next_worker(server)
+    with suppress(psutil.NoSuchProcess):
+        until(lambda: worker.status() == psutil.STATUS_ZOMBIE, 30)
+    assert released_so_far(f.site, request_at(f.site)) == {}
+
+
+def test_a_simulation_makes_a_site_for_each_home_and_resumes(simulated):
+    out = simulated / "out"
+    assert sorted(path.name for path in (out / "sites").iterdir()) == ["home_1", "home_2", "home_3"]
+    before = (out / "study/results.json").read_bytes()
+    assert len(json.loads(before)["sites"]) == 3
+
+    again = succeeds("simulate", simulated / "plan.toml", simulated / "data", "--out", out)
+    assert "Always off MAE W" in again
+    assert (out / "study/results.json").read_bytes() == before
+
+
+def test_disaggregate_reads_the_mains_alone_and_its_parts_add_up(simulated, tmp_path):
+    home = pd.read_csv(simulated / "data/home_1.csv").drop(range(100, 130))
+    home.to_csv(tmp_path / "all.csv", index=False)
+    home[["timestamp", "mains_w"]].to_csv(tmp_path / "mains.csv", index=False)
+    for name in ("all", "mains"):
+        model, out = simulated / "out/sites/home_1", tmp_path / f"{name}-out.csv"
+        succeeds("disaggregate", tmp_path / f"{name}.csv", "--model", model, "--out", out)
+    assert out.read_bytes() == (tmp_path / "all-out.csv").read_bytes()
+
+    split = pd.read_csv(out)
+    assert list(split) == [*home, "other_w"]
+    assert split["timestamp"][0] == "2025-03-03T00:00:00Z"
+    assert split.iloc[100:130, 1:].isna().all().all()
+    parts = split.dropna().iloc[:, 2:]
+    assert (parts >= 0).all().all()
+    assert parts.drop(columns="other_w").max().max() > 0
+    np.testing.assert_allclose(parts.sum(axis=1), home["mains_w"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("inspect absent.csv", "absent.csv: No such file"),
+        ("inspect data", "is a folder"),
+        ("inspect data/home_1.csv --timezone Mars/Olympus", "not a time zone"),
+        ("disaggregate data/home_1.csv --out x.csv", "needs a model"),
+        ("disaggregate data/home_1.csv --model data --out x.csv", "holds no model"),
+        ("disaggregate data/home_1.csv --model out/study --out data/home_1.csv", "would be lost"),
+        ("simulate plan.toml data --out data", "already holds something"),
+        ("simulate data/home_1.csv data --out new", "over 64 KB"),
+        ("demo --no-dashboard --out out", "another plan or other data"),
+        ("dashboard data", "is not a site's folder"),
+        ("site init out/sites/home_1", "already holds something"),
+        ("site requests data", "is not a site"),
+        ("site join out/sites/home_1 wattshed-invitation:abc", "not a whole invitation"),
+        ("site join out/sites/home_1 plan.toml", "not a whole invitation"),
+        ("site add out/sites/home_1 plan.toml", "no header row"),
+        ("study new out/study", "already holds something"),
+        ("study run data", "is not a study"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2_and_changes_nothing(simulated, command, cause):
+    before = files_under(simulated)
+    done = wattshed(*command.split(), cwd=simulated)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+    assert cause in done.stderr
+    assert files_under(simulated) == before
+
+
+def test_a_bad_file_leaves_no_half_made_simulation(tmp_path):
+    write_mock_homes(tmp_path / "data", homes=2, days=1)[1].write_text("no readings")
+    plan = write_plan(tmp_path / "plan.toml")
+    done = wattshed("simulate", plan, tmp_path / "data", "--out", tmp_path / "out")
+    assert done.returncode == 2
+    assert "home_2.csv" in done.stderr
+    assert list((tmp_path / "out").iterdir()) == []

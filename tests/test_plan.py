@@ -1,0 +1,51 @@
+import pytest
+from support import ROOT, tiny_plan, write_plan
+
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.plan import read_plan
+from wattshed.protocol.request import runnable_plan, standard_files
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"none"', "{ epsilon = 3.0 }", "asks for differential privacy"),
+        ('"none"', "3.0", 'should be "none"'),
+        ('privacy = "none"', "", "privacy is missing"),
+        ('privacy = "none"', 'privacy = "none"\nepsilon = 3', "epsilon is not a known setting"),
+        ("rounds = 2", "runds = 2", "training.runds is not a known setting"),
+        ("rounds = 2", "rounds = 0", "training.rounds should be greater"),
+        ("rounds = 2", "rounds = ", r"not valid TOML.*line \d+"),
+        ("rounds = 2", "learning_rate = nan", "finite"),
+        ("batch_size = 4", 'batch_size = "most"', 'or "all"'),
+        ('purpose = "A test"', 'purpose = " "', "about.purpose is empty"),
+        ("width = 4", 'network = "gpt"', "'deepar' or 'lstm'"),
+        ("[model]", "[data]\ninterval_s = 7\n[model]", "must divide an hour"),
+        ("[model]", '[data]\nappliances = ["a", "A"]\n[model]', "twice"),
+        ("[model]", '[data]\nappliances = ["mains"]\n[model]', "sub-meter's column"),
+        ("[model]", "[data]\ntest_share = 0.85\n[model]", "too little to train on"),
+        ("[model]", "x = " + "[" * 20_000, "not valid TOML"),
+        ("[model]", "#" * 70_000, "over 64 KB"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_bad_plan_gets_one_line_with_the_cause(tmp_path, old, new, cause):
+    path = write_plan(tmp_path / "plan.toml")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=cause) as refusal:
+        read_plan(path)
+    assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_plan_reads_the_same_from_any_editor_and_reaches_a_site_unchanged(tmp_path, encoding):
+    path = write_plan(tmp_path / "plan.toml", about={"title": "TITLE"})
+    text = path.read_text().replace("TITLE", "Énergie für alle").replace("\n", "\r\n")
+    path.write_bytes(text.encode(encoding))
+    expected = tiny_plan(about={"title": "Énergie für alle"})
+    assert runnable_plan(standard_files(read_plan(path))) == expected
+
+
+def test_every_example_is_a_valid_plan():
+    plans = [read_plan(path) for path in (ROOT / "examples").glob("*.toml")]
+    assert plans

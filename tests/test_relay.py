@@ -1,0 +1,42 @@
+"""The contract of a relay."""
+
+import threading
+
+import pytest
+
+from wattshed.protocol import relay as relays
+
+
+@pytest.fixture
+def relay(tmp_path):
+    return relays.open_relay(str(tmp_path))
+
+
+def test_what_is_put_can_be_listed_got_replaced_and_deleted(relay):
+    for key, data in [("a/box/2", b"old"), ("a/box/1", b""), ("a/box/2", b"new"), ("b/box/3", b"")]:
+        relay.put(key, data)
+    assert relay.list("a/box") == ("a/box/1", "a/box/2")
+    assert [relay.get(f"a/box/{n}") for n in (1, 2, 3)] == [b"", b"new", None]
+    relay.delete("a/box/1")
+    relay.delete("a/box/1")
+    assert (relay.list("a/box"), relay.list("c/box")) == (("a/box/2",), ())
+
+
+def test_waiting_ends_with_a_message_or_the_timeout(relay):
+    assert not relay.wait("a/box", 0.05)
+    sender = threading.Timer(0.05, relay.put, ["a/box/1", b"x"])
+    sender.start()
+    assert relay.wait("a/box", 60)
+    sender.join()
+
+
+@pytest.mark.parametrize("key", ["../out", "a/../../out", "/out", "a//b", "a/.hidden"])
+def test_a_key_cannot_leave_the_relay(relay, key):
+    with pytest.raises(ValueError, match="not a relay key"):
+        relay.put(key, b"x")
+
+
+def test_an_oversized_message_is_never_read_whole(relay, monkeypatch):
+    monkeypatch.setattr(relays, "MAX_MESSAGE_BYTES", 10)
+    relay.put("a/box/1", b"x" * 1000)
+    assert len(relay.get("a/box/1")) == 11

@@ -1,0 +1,203 @@
+import time
+
+import numpy as np
+import pytest
+from support import request_at, running, until
+
+from wattshed.datasites import consent
+from wattshed.datasites.jobs import sync_jobs
+from wattshed.datasites.release import released_losses
+from wattshed.datasites.results import latest_finished
+from wattshed.datasites.runner import Runner
+from wattshed.models.disaggregation import starting_weights
+from wattshed.models.disaggregator import Disaggregator
+from wattshed.models.task import Task
+from wattshed.orchestrator.running import run_study
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.mailbox import Mailbox
+from wattshed.protocol.messages import pack, unpack
+from wattshed.protocol.tensors import to_bytes
+
+BIAS = "change/entry.bias"
+
+
+def model_of(f):
+    return Disaggregator.load(f.study.folder / "model.safetensors").variants["shared"]
+
+
+def answered(results):
+    return [one.sites_answered for one in results.rounds]
+
+
+def tamper(monkeypatch, site, change):
+    """Make a site send `change(header, tensors)`, a list of messages, for its first update."""
+    send = Mailbox.send
+
+    def tampering(mailbox, recipient, box, message, serial=None):
+        if mailbox.address == site.identity.address and box.startswith("replies"):
+            header, tensors = unpack(message)
+            if (header.kind, header.round) == ("train", 1):
+                return [send(mailbox, recipient, box, one) for one in change(header, tensors)][-1]
+        return send(mailbox, recipient, box, message, serial)
+
+    monkeypatch.setattr(Mailbox, "send", tampering)
+
+
+def with_tensors(changes):
+    return lambda header, tensors: [pack(header, tensors | changes)]
+
+
+def with_header(**changes):
+    return lambda header, tensors: [pack(header.model_copy(update=changes), tensors)]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (with_tensors({BIAS: np.zeros(5, np.float32)}), "wrong shape"),
+        (with_tensors({BIAS: np.full(4, np.nan, np.float32)}), "NaN"),
+        (with_tensors({BIAS: np.full(4, 1e300)}), "out of range"),
+        (with_tensors({BIAS: np.zeros(4, np.int32)}), "not as floats"),
+        (with_tensors({"more": np.zeros(1)}), "other tensors"),
+        (with_tensors({"size/entry.bias": np.array(-30.0)}), "impossible data size"),
+        (with_header(round=2), "answers round 2"),
+        (with_header(attempt=9), "attempt 9"),
+        (with_header(digest="0" * 64), "another hash"),
+        (lambda header, tensors: [pack(header, tensors)[:-9]], "cannot be read"),
+        (lambda header, tensors: [b"\x80\x04garbage"], "header is malformed"),
+    ],
+)
+def test_a_bad_reply_is_dropped_and_reported_and_the_round_goes_on(
+    federation, monkeypatch, change, cause
+):
+    f = federation(federation={"deadline_s": 2}, training={"rounds": 1}).approved()
+    tamper(monkeypatch, f.site, change)
+    results = f.run()
+
+    assert answered(results) == [1]
+    assert any("home_1" in line and cause in line for line in f.study.progress().notices)
+    f.site = f.sites[1]
+    start = starting_weights(f.study.submission().plan)
+    _, update = f.ask()
+    expected = start["entry.bias"] + update[BIAS] / update["size/entry.bias"]
+    np.testing.assert_allclose(model_of(f)["entry.bias"], expected, rtol=1e-6)
+
+
+def test_a_repeated_reply_counts_once(federation, monkeypatch):
+    f = federation().approved()
+    tamper(monkeypatch, f.site, lambda header, tensors: [pack(header, tensors)] * 2)
+    assert answered(f.run()) == [2, 2]
+
+
+def test_each_round_asks_a_fresh_sample_of_the_sites(federation):
+    f = federation(homes=4, federation={"site_share": 0.5}, training={"rounds": 5}).approved()
+    assert answered(f.run()) == [2] * 5
+    taken = [tuple(released_losses(site, request_at(site))) for site in f.sites]
+    assert sum(map(len, taken)) == 10
+    assert all(0 < len(rounds) < 5 for rounds in taken)
+
+
+def test_an_absent_site_costs_one_deadline_and_gets_the_model_later(federation):
+    f = federation(homes=3, federation={"deadline_s": 2, "quorum": 2}).approved()
+    results = f.run([Runner(site) for site in f.sites[1:]])
+    assert (answered(results), results.sites) == ([2, 2], ["home_2", "home_3"])
+    assert f.study.progress().notices == ["In round 1, home_1 gave no answer in 2 s."]
+
+    Runner(f.site).answer_waiting()
+    assert latest_finished(f.site)
+    assert len(f.run().sites) == 3
+
+
+def test_a_round_short_of_its_quorum_stops_the_study_until_it_is_run_again(federation):
+    f = federation(federation={"deadline_s": 2, "quorum": 2}).approved()
+    with pytest.raises(InputError, match="short of its quorum"):
+        f.run([Runner(f.site)])
+    assert f.study.progress().lineages[0].rounds == []
+    assert answered(f.run()) == [2, 2]
+
+
+def test_too_few_approvals_are_named_at_once(federation):
+    f = federation(federation={"quorum": 2}).submitted()
+    f.approve(f.site)
+    with pytest.raises(InputError, match=r"needs 2 approving sites .* and has 1"):
+        run_study(f.study)
+
+
+def test_sites_may_revoke_and_approve_between_rounds(federation):
+    f = federation(homes=3, training={"rounds": 3}).submitted()
+    for site in f.sites[:2]:
+        f.approve(site)
+
+    def between(done):
+        if done.number == 1:
+            consent.revoke(f.site, request_at(f.site))
+            sync_jobs(f.site)
+        if done.number == 2:
+            f.approve(f.sites[2])
+
+    results = f.run(on_round=between)
+    assert (answered(results), results.sites) == ([2, 1, 2], ["home_2", "home_3"])
+
+
+def test_a_home_without_sub_meters_gets_the_model_and_its_own_results(federation):
+    f = federation(homes=3, mains_only=1).approved()
+    results = f.run()
+    assert [one.sites_asked for one in results.rounds] == [3, 2]
+    assert "home_3" in results.sites
+    _, kept = latest_finished(f.sites[2])
+    assert kept.results().scores == {}
+    assert kept.estimates().notna().all().all()
+    assert to_bytes(Disaggregator.load(kept.model_path).variants["shared"]) == to_bytes(model_of(f))
+
+
+def test_mains_only_homes_in_a_sample_do_not_sink_the_round(federation):
+    f = federation(homes=6, mains_only=4, federation={"site_share": 0.1, "quorum": 2}).approved()
+    assert answered(f.run()) == [2, 2]
+
+
+def scripted_errors(monkeypatch, errors):
+    remaining = iter(errors)
+    monkeypatch.setattr(Task, "validation_error", lambda *_: next(remaining))
+
+
+def test_the_study_stops_at_its_target(federation, monkeypatch):
+    scripted_errors(monkeypatch, [0.9, 0.5, 0.4])
+    results = federation(training={"rounds": 9, "target_error": 0.5}).approved().run()
+    assert (len(results.rounds), results.reached_target) == (2, True)
+
+
+def test_the_best_round_by_validation_is_the_model(federation, monkeypatch):
+    scripted_errors(monkeypatch, [0.9, 0.5, 0.7, 0.8])
+    f, seen = federation(training={"rounds": 4}).approved(), {}
+
+    def keep(done):
+        seen[done.number] = to_bytes(f.study.weights(f.study.progress().lineages[0], done.number))
+
+    assert f.run(on_round=keep).best_round == 2
+    assert to_bytes(model_of(f)) == seen[2] != seen[4]
+    assert len(list((f.study.folder / "checkpoints").iterdir())) == 2
+
+
+def test_a_study_killed_again_and_again_ends_with_the_same_weights(federation, tmp_path_factory):
+    plan = {"training": {"rounds": 10}}
+    unbroken = type(f := federation(**plan))(tmp_path_factory.mktemp("unbroken"), **plan)
+    unbroken.approved().run()
+
+    def rounds_done():
+        return len(f.study.progress().lineages[0].rounds)
+
+    f.approved()
+    for delay_s in np.random.default_rng(0).uniform(0, 0.08, 4):
+        goal = min(rounds_done() + 1, 10)
+        with f.serving(), running("study", "run", f.study.folder):
+            until(lambda goal=goal: rounds_done() >= goal)
+            time.sleep(delay_s)
+    assert f.study.progress().attempt >= 3
+    assert answered(f.run()) == [2] * 10
+    assert to_bytes(model_of(f)) == to_bytes(model_of(unbroken))
+
+
+def test_a_study_runs_in_one_process_at_a_time(federation):
+    f = federation().approved()
+    with f.study.sole_runner(), pytest.raises(InputError, match="is running"):
+        run_study(f.study)
