@@ -1,5 +1,6 @@
 """The `wattshed` command."""
 
+import io
 import logging
 import signal
 import sys
@@ -33,6 +34,8 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
     log = logging.getLogger("wattshed")
     log.setLevel(logging.INFO)
     log.handlers = [_ToStderr()]

@@ -1,6 +1,6 @@
 """Text that people write and other people read."""
 
-import unicodedata
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,8 @@ from pydantic import AfterValidator, StringConstraints, ValidationError
 from wattshed.protocol.errors import InputError
 
 MAX_TEXT_CHARACTERS = 1000
+# Control codes but tab and newline, marks that reorder text, and lone surrogates.
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def decode(data: bytes, source: Path) -> str:
@@ -22,12 +24,7 @@ def decode(data: bytes, source: Path) -> str:
 
 def printable(text: str) -> str:
     """Spell out control characters, with which a peer could redraw a terminal."""
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character)[0] == "C" and character not in "\n\t"
-        else character
-        for character in text
-    )
+    return CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

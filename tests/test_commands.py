@@ -103,6 +103,13 @@ def test_an_owner_decides_by_command(federation):
     )
 
 
+def test_any_text_prints_on_an_ascii_terminal(federation, monkeypatch):
+    f = federation(homes=1, about={"purpose": "\u00c9nergie\u200c"}).submitted()
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"\xc9nergie" in succeeds("site", "show", f.site.folder, "1")
+    assert request_at(f.site).plan().about.purpose == "\u00c9nergie\u200c"
+
+
 def test_a_new_plan_is_private_and_so_is_refused_until_that_is_changed(tmp_path):
     succeeds("study", "new", tmp_path / "study")
     refusal = wattshed("study", "submit", tmp_path / "study")

@@ -60,7 +60,7 @@ def stacked_appliances(table: pd.DataFrame) -> go.Figure:
             line={"width": 0, "shape": "hv", "color": colour},
             fillcolor=colour,
         )
-    line = {"width": 0.7, "shape": "hv", "color": MAINS_COLOUR}
+    line = {"width": 0.4, "shape": "hv", "color": MAINS_COLOUR}
     figure.add_scatter(x=clock, y=table[MAINS].round(), name="mains", line=line)
     return _laid_out(figure, x=f"Time ({times.tz})", y="Power (W)", height=420)
 

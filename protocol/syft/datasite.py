@@ -23,7 +23,7 @@ def offer_dataset(client: Client, *, mock_csv: str, private: Path) -> None:
     datasets.storage.delete_dataset(client.address, DATASET_NAME)
     with tempfile.TemporaryDirectory() as scratch:
         mock, nothing = Path(scratch, MOCK_FILE), Path(scratch, "nothing")
-        mock.write_text(mock_csv)
+        mock.write_bytes(mock_csv.encode())
         nothing.mkdir()
         dataset = client.syft.create_dataset(
             DATASET_NAME,
