@@ -7,11 +7,19 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 
 from wattshed.datasites.readings import Span, grid_edges_s
-from wattshed.datasites.requests import Approval, Decision, Request, all_requests, request_from
+from wattshed.datasites.release import released_so_far
+from wattshed.datasites.requests import (
+    Approval,
+    Decision,
+    Request,
+    Scope,
+    all_requests,
+    request_from,
+)
 from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import Data
-from wattshed.protocol.request import Files, runnable_plan
+from wattshed.protocol.request import Files, revision_of, runnable_plan
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
 
 DAY_S = 86_400
@@ -30,7 +38,7 @@ def _decide(
     approval = approval or request.approval
     values = decision, one_line(reason), approval and approval.model_dump_json(), request.number
     changed = db.execute(
-        "UPDATE requests SET decision = ?, reason = ?, approval = ?"
+        "UPDATE requests SET decision = ?, reason = ?, approval = ?, announced = ''"
         " WHERE number = ? AND decision = ?",
         (*values, request.decision),
     )
@@ -40,6 +48,19 @@ def _decide(
         "INSERT INTO decisions (decision, reason, approval, request, time_s) VALUES (?,?,?,?,?)",
         (*values, time.time()),
     )
+
+
+def _end_rule(db: sqlite3.Connection, analyst: str) -> bool:
+    return bool(db.execute("DELETE FROM rules WHERE analyst = ?", (analyst,)).rowcount)
+
+
+def _retire_older_revisions(db: sqlite3.Connection, analyst: str, study: str) -> None:
+    rows = db.execute("SELECT * FROM requests WHERE analyst = ?", (analyst,)).fetchall()
+    first = revision_of(study)[0]
+    revisions = [Request.from_row(row) for row in rows if revision_of(row["study"])[0] == first]
+    for older in sorted(revisions, key=lambda request: revision_of(request.study))[:-1]:
+        if older.decision != "replaced":
+            _decide(db, older, "replaced")
 
 
 def receive(site: Site, analyst: str, study: str, files: Files) -> None:
@@ -57,6 +78,12 @@ def receive(site: Site, analyst: str, study: str, files: Files) -> None:
             request = request_from(db, analyst, study)
             assert request is not None
             _decide(db, request, "rejected", reason=str(cause))
+        _retire_older_revisions(db, analyst, study)
+
+
+def _require_current(request: Request) -> None:
+    if request.decision == "replaced":
+        raise InputError(f"Request {request.number} was replaced. Decide on the newer one.")
 
 
 def _days_asked(site: Site, data: Data) -> Span:
@@ -70,12 +97,16 @@ def _days_asked(site: Site, data: Data) -> Span:
     )
 
 
-def span_asked(site: Site, request: Request) -> Span | None:
-    """The readings that an approval covers. They stay fixed, so the test days never move."""
-    if request.approval:
-        return request.approval.span_s
-    data = request.plan().data
-    return site.store.span_s(data.interval_s, within=_days_asked(site, data))
+def scope_asked(site: Site, request: Request) -> Scope | None:
+    """What an approval given now would cover.
+
+    Once something has left it stays fixed, so that training days never become test days.
+    """
+    if request.approval and released_so_far(site, request):
+        return request.approval.scope
+    data, imports = request.plan().data, site.store.imports()
+    span = site.store.as_of(imports).span_s(data.interval_s, within=_days_asked(site, data))
+    return Scope(imports=imports, span_s=span) if span else None
 
 
 def approve(
@@ -88,6 +119,7 @@ def approve(
     by_rule: bool = False,
 ) -> Approval:
     plan = request.plan()
+    _require_current(request)
     if request.approval and request.approval.digest != request.digest:
         raise InputError(
             f"Request {request.number} was changed on this disk. Ask the analyst for a new one."
@@ -99,18 +131,18 @@ def approve(
         )
     if share_traces and "traces" not in plan.outputs:
         raise InputError("This study does not ask for traces. Leave out --share-traces.")
-    span = span_asked(site, request)
-    if span is None:
+    scope = scope_asked(site, request)
+    if scope is None:
         raise InputError(
             f"This site has no readings at {plan.data.interval_s} s or finer on the days that "
             "this study asks for. Add some with `wattshed site add`, or reject the request."
         )
-    grid_edges_s(*span, plan.data.interval_s)  # refuses a span too long to train on
+    grid_edges_s(*scope.span_s, plan.data.interval_s)  # refuses a span too long to train on
     days = min(days or plan.about.approval_days, plan.about.approval_days)
     approval = Approval(
         digest=request.digest,
         expires_s=time.time() + days * DAY_S,
-        span_s=span,
+        scope=scope,
         traces=share_traces,
         by_rule=by_rule,
     )
@@ -122,11 +154,13 @@ def approve(
 def reject(site: Site, request: Request, reason: str) -> None:
     if request.decision == "approved":
         raise InputError(f"Request {request.number} is approved. Use `wattshed site revoke`.")
+    _require_current(request)
     with site.database.transaction() as db:
         _decide(db, request, "rejected", reason=reason.strip() or "The owner gave no reason.")
 
 
-def revoke(site: Site, request: Request, reason: str = "") -> None:
+def revoke(site: Site, request: Request, reason: str = "") -> bool:
+    """Also ends any rule for this analyst, who could otherwise just ask again. Says if it did."""
     if request.decision != "approved":
         raise InputError(
             f"Request {request.number} is {request.state}, so nothing leaves for it. "
@@ -134,6 +168,7 @@ def revoke(site: Site, request: Request, reason: str = "") -> None:
         )
     with site.database.transaction() as db:
         _decide(db, request, "revoked", reason=reason)
+        return _end_rule(db, request.analyst)
 
 
 def add_rule(site: Site, enrolment: Enrolment, *, accept_no_privacy: bool, days: float) -> None:
@@ -150,7 +185,7 @@ def add_rule(site: Site, enrolment: Enrolment, *, accept_no_privacy: bool, days:
 
 def remove_rule(site: Site, enrolment: Enrolment) -> None:
     with site.database.transaction() as db:
-        if not db.execute("DELETE FROM rules WHERE analyst = ?", (enrolment.analyst,)).rowcount:
+        if not _end_rule(db, enrolment.analyst):
             raise InputError(f"No rule names {enrolment.name}. See `wattshed site rule list`.")
 
 

@@ -43,7 +43,7 @@ def _grid(source: Path, interval_s: int, timezone: str | None) -> pd.DataFrame:
     else:
         readings = read_meter_file(source, zone_named(timezone))
         if span := readings.span_s(interval_s):
-            return on_grid(readings, grid_edges_s(*span, interval_s), [])
+            return on_grid([readings], grid_edges_s(*span, interval_s), [])
     raise InputError(
         f"{source} has no readings at {interval_s} s or finer, which this model needs. "
         "Use finer readings, or a model whose plan has a longer interval_s."

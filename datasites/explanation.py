@@ -3,7 +3,8 @@
 from datetime import datetime
 from importlib.resources import files
 
-from wattshed.datasites.consent import span_asked
+from wattshed.datasites.consent import scope_asked
+from wattshed.datasites.readings import MAINS, SUPPLIES
 from wattshed.datasites.release import released_so_far
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
@@ -31,13 +32,14 @@ def local_time(site: Site, time_s: float) -> str:
 
 
 def _readings(site: Site, request: Request, plan: Plan) -> str:
-    span, layout, data = span_asked(site, request), site.store.layout(), plan.data
-    if span is None or layout is None:
+    approval, data = request.live_approval, plan.data
+    scope = approval.scope if approval else scope_asked(site, request)
+    if scope is None or (layout := site.store.as_of(scope.imports).layout()) is None:
         return f"You have none at {data.interval_s} s or finer on the days that it asks for."
-    metered = [name for name in data.appliances if f"{name}_w" in layout[0]]
-    meters = f" and your sub-meters for {', '.join(metered)}," if metered else ""
-    first, end = (local_time(site, time_s) for time_s in span)
-    return f"Your mains{meters} from {first} to {end}, at {data.interval_s} s. They stay here."
+    used = [MAINS, *SUPPLIES, *(f"{name}_w" for name in data.appliances)]
+    meters = ", ".join(name.removesuffix("_w") for name in used if name in layout[0])
+    first, end = (local_time(site, time_s) for time_s in scope.span_s)
+    return f"Your {meters} readings from {first} to {end}, at {data.interval_s} s. They stay here."
 
 
 def _what_leaves(plan: Plan) -> str:

@@ -10,7 +10,7 @@ from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.syft.client import Client, open_client
 from wattshed.protocol.syft.connection import JOBS
-from wattshed.protocol.syft.datasite import announce, offer_dataset, received_jobs
+from wattshed.protocol.syft.datasite import announce, drop_jobs_except, offer_dataset, received_jobs
 
 MOCK_ROWS = 1440
 MOCK_SPAN_S = 14 * 86_400
@@ -45,6 +45,9 @@ def _sync(site: Site, enrolment: Enrolment) -> None:
     mailbox.publish_key()
     with open_client(mailbox, site.syft_folder(enrolment), [analyst], owner=True) as client:
         _offer(site, enrolment, client)
+        drop_jobs_except(
+            client, {one.study for one in all_requests(site) if one.analyst == analyst}
+        )
         client.sync()
         jobs = received_jobs(client)
         for study, files in jobs.items():
@@ -53,11 +56,18 @@ def _sync(site: Site, enrolment: Enrolment) -> None:
         news = _unannounced(site, enrolment)
         for study in news.keys() & jobs.keys():
             announce(client, study, news[study][0].standing)
-        client.sync()
+        if news:
+            client.sync()
         # Only now, so that a kill before the sync means announcing again.
         with site.database.transaction() as db:
             query = "UPDATE requests SET announced = ? WHERE number = ?"
             db.executemany(query, [(said, request.number) for request, said in news.values()])
+
+
+def announce_again(site: Site) -> None:
+    """Repeat every state at the next sync, in case the relay lost one."""
+    with site.database.transaction() as db:
+        db.execute("UPDATE requests SET announced = ''")
 
 
 def sync_jobs(site: Site, *, only_news: bool = False) -> bool:

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 
-from wattshed.datasites.estimates import estimates_table
+from wattshed.datasites.estimates import OTHER, estimates_table
 from wattshed.datasites.readings import LOAD
 from wattshed.datasites.release import Query, Refused
 from wattshed.datasites.requests import Request
@@ -24,7 +24,10 @@ class Participation:
         self.kept = Kept(request.folder(site))
         self.weight_shapes = shapes_of(starting_weights(plan))
         columns = [f"{name}_w" for name in plan.data.appliances]
-        self.grid = site.store.on_grid(request.approval.span_s, plan.data.interval_s, columns)
+        self.scope = scope = request.approval.scope
+        self.grid = site.store.as_of(scope.imports).on_grid(
+            scope.span_s, plan.data.interval_s, columns
+        )
         self.times = pd.DatetimeIndex(self.grid.index)
         dates = self.times.tz_convert(site.zone).tz_localize(None).to_numpy().astype("M8[D]")
         series = Series(self.grid[LOAD].to_numpy(), self.grid[columns].to_numpy(), dates)
@@ -60,6 +63,7 @@ class Participation:
 
     def _traces(self) -> Tensors:
         steps = TRACE_DAYS * 86_400 // self.plan.data.interval_s
-        table = self.kept.estimates().tail(steps).dropna()
+        # With `other_w`, the sum would give away the solar and battery readings.
+        table = self.kept.estimates().drop(columns=OTHER).tail(steps).dropna()
         time_s = pd.DatetimeIndex(table.index).tz_convert(None).to_numpy().astype("M8[s]")
         return {"time_s": time_s.astype(np.float64), "power_w": table.to_numpy(np.float32)}

@@ -1,5 +1,6 @@
 """Readings as a meter gave them, and the same readings on a regular grid."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -91,16 +92,26 @@ def resample(start_s: Array, end_s: Array, values: Array, edges_s: Array) -> Arr
     return np.round(total / np.where(coverage >= MIN_COVERAGE - 1e-6, coverage, np.nan), 3)
 
 
-def on_grid(readings: Readings, edges_s: Array, names: list[str]) -> pd.DataFrame:
-    """The mains, the load and the named columns. A column that the readings lack is all gaps."""
-    fine = readings.fine_enough(edges_s[1] - edges_s[0])
-    start_s, end_s = readings.start_s[fine], readings.end_s[fine]
-    supplies = [name for name in SUPPLIES if name in readings.columns]
-    columns = {
-        name: resample(start_s, end_s, readings.columns[name][fine], edges_s)
-        for name in (MAINS, *supplies, *names)
-        if name in readings.columns
-    }
-    columns[LOAD] = np.sum([columns[name] for name in (MAINS, *supplies)], axis=0)
+def on_grid(imports: Iterable[Readings], edges_s: Array, names: list[str]) -> pd.DataFrame:
+    """The mains, the load and the named columns. Each import fills the gaps of those before it."""
+    columns = {name: np.full(len(edges_s) - 1, np.nan) for name in (MAINS, *names)}
+    supply_metered: dict[str, Array] = {}
+    for readings in imports:
+        fine = readings.fine_enough(edges_s[1] - edges_s[0])
+        start_s, end_s = readings.start_s[fine], readings.end_s[fine]
+        found = {
+            name: resample(start_s, end_s, readings.columns[name][fine], edges_s)
+            for name in (MAINS, *SUPPLIES, *names)
+            if name in readings.columns
+        }
+        for name, values in found.items():
+            known = columns.get(name, values)
+            columns[name] = np.where(np.isnan(known), values, known)
+            if name in SUPPLIES:
+                metered = np.isfinite(found[MAINS]) | np.isfinite(values)
+                supply_metered[name] = supply_metered.get(name, False) | metered
+    # An empty solar cell is unknown. A time that no file with solar covers had no solar meter.
+    supplies_w = [np.where(metered, columns[name], 0) for name, metered in supply_metered.items()]
+    columns[LOAD] = sum(supplies_w, columns[MAINS])
     times = pd.to_datetime(edges_s[:-1].astype(np.int64), unit="s", utc=True)
-    return pd.DataFrame(columns, times.rename("timestamp")).reindex(columns=[MAINS, LOAD, *names])
+    return pd.DataFrame(columns, times.rename("timestamp"))[[MAINS, LOAD, *names]]

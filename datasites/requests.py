@@ -14,8 +14,15 @@ from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import Plan
 from wattshed.protocol.request import Files, Standing, digest_of, runnable_plan
 
-Decision = Literal["waiting", "approved", "rejected", "revoked"]
+Decision = Literal["waiting", "approved", "rejected", "revoked", "replaced"]
 State = Decision | Literal["expired", "void", "finished"]
+
+
+class Scope(BaseModel):
+    """Which readings. Files added later are outside it, whatever days they hold."""
+
+    imports: list[str]
+    span_s: tuple[float, float]
 
 
 class Approval(BaseModel):
@@ -23,7 +30,7 @@ class Approval(BaseModel):
 
     digest: str
     expires_s: float
-    span_s: tuple[float, float]  # readings added outside it later are not covered
+    scope: Scope
     traces: bool
     by_rule: bool
 
@@ -95,6 +102,8 @@ class Request:
                 return Standing("refused", self.reason)
             case "revoked":
                 return Standing("refused", f"The owner revoked the approval. {self.reason}".strip())
+            case "replaced":
+                return Standing("refused", "A newer plan has replaced it.")
             case "expired":
                 return Standing("refused", "The approval has expired.")
             case "void":
@@ -117,7 +126,8 @@ def find_request(site: Site, wanted: str) -> Request:
     found = [
         request
         for request in all_requests(site)
-        if wanted.lower() in (str(request.number), request.name, request.study)
+        if wanted.lower() in (str(request.number), request.study)
+        or (wanted.lower() == request.name and request.decision != "replaced")
     ]
     if len(found) != 1:
         raise InputError(

@@ -76,6 +76,8 @@ class Runner:
         # Torch loads only once there is approved work.
         from wattshed.datasites.participation import Participation
 
-        if request.number not in self._open:
-            self._open[request.number] = Participation(self.site, request)
-        return self._open[request.number].answer(query)
+        assert request.approval is not None
+        known = self._open.get(request.number)
+        if known is None or known.scope != request.approval.scope:
+            known = self._open[request.number] = Participation(self.site, request)
+        return known.answer(query)

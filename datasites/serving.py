@@ -3,7 +3,7 @@
 import logging
 import time
 
-from wattshed.datasites.jobs import sync_jobs
+from wattshed.datasites.jobs import announce_again, sync_jobs
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.runner import Runner
 from wattshed.datasites.site import Site
@@ -30,6 +30,7 @@ class Server:
         busy = f"{self.site.folder} is already being served. Stop the other `site serve` first."
         with only_process(self.site.folder / "serve.lock", busy):
             log.info("Serving %s. Stop with Ctrl-C.", self.site.folder)
+            announce_again(self.site)
             try:
                 while True:
                     time.sleep(POLL_S if self._tend() else RETRY_S)

@@ -72,7 +72,7 @@ class Site:
         return Identity(self.folder / "keys.json")
 
     def mailbox(self, enrolment: Enrolment) -> Mailbox:
-        return Mailbox(self.identity, open_relay(enrolment.relay), self.folder / "set-aside")
+        return Mailbox(self.identity, open_relay(enrolment.relay), self.folder)
 
     def syft_folder(self, enrolment: Enrolment) -> Path:
         """Each analyst has a Syft folder of their own here, and so cannot touch another's."""
@@ -113,6 +113,7 @@ class Site:
             raise InputError(
                 f"Not joined: {cause}. Someone may be posing as the analyst, so tell them."
             ) from None
+        mailbox.pin(invitation.analyst)
         mailbox.publish_key()
         mailbox.post(invitation.analyst, JOINS, letter)
         mailbox.relay.put(invitation.marker, mailbox.address.encode())

@@ -4,7 +4,7 @@ Where imports overlap, the later one counts, and earlier ones fill its gaps.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -19,12 +19,29 @@ FORMAT = b"1"
 TIMING = ("start_s", "duration_s")
 
 
+def _content(part: Path) -> str:
+    return part.stem.partition("-")[2]
+
+
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, only: Sequence[str] | None = None) -> None:
         self.folder = folder
+        self._only = only
 
     def _parts(self) -> list[Path]:
-        return sorted(self.folder.glob("[0-9]*.parquet"))
+        parts = sorted(self.folder.glob("[0-9]*.parquet"))
+        if self._only is None:
+            return parts
+        by_content = {_content(part): part for part in parts}
+        return [by_content[content] for content in self._only if content in by_content]
+
+    def imports(self) -> list[str]:
+        """A hash of each import, oldest first."""
+        return [_content(part) for part in self._parts()]
+
+    def as_of(self, imports: Sequence[str]) -> "Store":
+        """The store as it was when it held just these."""
+        return Store(self.folder, imports)
 
     def add(self, readings: Readings) -> None:
         timing = dict(zip(TIMING, (readings.start_s, readings.duration_s), strict=True))
@@ -37,7 +54,7 @@ class Store:
         number = int(parts[-1].name[:8]) + 1 if parts else 1
         write_whole(self.folder / f"{number:08}-{content}.parquet", data)
         for part in parts:
-            if content in part.name:
+            if _content(part) == content:
                 part.unlink(missing_ok=True)
 
     def _open(self) -> Iterator[pq.ParquetFile]:
@@ -76,9 +93,5 @@ class Store:
         return min(first for first, _ in found), min(max(end for _, end in found), within[1])
 
     def on_grid(self, span: Span, interval_s: int, names: list[str]) -> pd.DataFrame:
-        edges_s = grid_edges_s(*span, interval_s)
-        parts = self._readings([MAINS, *SUPPLIES, *names], span)
-        frame = on_grid(next(parts), edges_s, names)
-        for part in parts:
-            frame = frame.fillna(on_grid(part, edges_s, names))
-        return frame
+        imports = self._readings([MAINS, *SUPPLIES, *names], span)
+        return on_grid(imports, grid_edges_s(*span, interval_s), names)

@@ -21,7 +21,7 @@ from wattshed.orchestrator.requests import submit
 from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.files import Record, require_empty
+from wattshed.protocol.files import Record, only_process, require_empty
 from wattshed.protocol.plan import Plan, read_plan
 
 NOT_READINGS = (".", "_", "readme", "licen")
@@ -31,6 +31,7 @@ MAX_WORKERS = 6  # each takes about half a gigabyte
 
 class Inputs(Record):
     sha256: str
+    set_up: bool = False
 
 
 def _meter_files(folder: Path) -> list[Path]:
@@ -82,6 +83,11 @@ def _set_up(
         sync_jobs(site)
 
 
+def _clear(out: Path) -> None:
+    for made in ("study", "sites", "analyst", "relay"):
+        shutil.rmtree(out / made, ignore_errors=True)
+
+
 def prepare(plan_path: Path, data: Path, out: Path, zone: ZoneInfo) -> Simulation:
     """Make the study and its sites, or find them as the same plan and data left them."""
     plan, homes = read_plan(plan_path), find_homes(data)
@@ -90,19 +96,21 @@ def prepare(plan_path: Path, data: Path, out: Path, zone: ZoneInfo) -> Simulatio
             f"The plan's quorum is {plan.federation.quorum} sites, and {data} has files for "
             f"{len(homes)}. Add homes, or lower federation.quorum."
         )
-    inputs, simulation = _inputs(plan, homes, zone), Simulation(out)
-    if is_simulation(out):
-        if Inputs.load(out / MARKER_FILE) != inputs:
-            raise InputError(f"{out} holds a run of another plan or other data. Give a new --out.")
-        return simulation
-    require_empty(out)
-    try:
-        _set_up(simulation, plan_path, homes, zone)
-    except BaseException:
-        for made in ("study", "sites", "analyst", "relay"):
-            shutil.rmtree(out / made, ignore_errors=True)
-        raise
-    inputs.save(out / MARKER_FILE)
+    inputs, simulation, marker = _inputs(plan, homes, zone), Simulation(out), out / MARKER_FILE
+    if not is_simulation(out):
+        require_empty(out)
+        inputs.save(marker)
+    if not Inputs.load(marker).set_up:
+        with only_process(out / ".lock", f"Another simulation is starting in {out}. Wait for it."):
+            _clear(out)  # what a kill may have left
+            try:
+                _set_up(simulation, plan_path, homes, zone)
+            except BaseException:
+                _clear(out)
+                raise
+            Inputs(sha256=inputs.sha256, set_up=True).save(marker)
+    if Inputs.load(marker).sha256 != inputs.sha256:
+        raise InputError(f"{out} holds a run of another plan or other data. Give a new --out.")
     return simulation
 
 

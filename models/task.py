@@ -31,7 +31,7 @@ class Task:
 
     def _flaw_in_traces(self, answer: Tensors) -> str | None:
         data = self.plan.data
-        shapes: Shapes = {"time_s": (None,), "power_w": (None, 2 + len(data.appliances))}
+        shapes: Shapes = {"time_s": (None,), "power_w": (None, 1 + len(data.appliances))}
         if flaw := flaw_in(answer, shapes):
             return flaw
         time_s = answer["time_s"]

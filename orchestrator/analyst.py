@@ -56,7 +56,7 @@ class Analyst:
         self.name = settings.name
         self.relay_address = str((folder / settings.relay).resolve())
         identity = Identity(folder / "keys.json")
-        self.mailbox = Mailbox(identity, open_relay(self.relay_address), folder / "set-aside")
+        self.mailbox = Mailbox(identity, open_relay(self.relay_address), folder)
 
     @classmethod
     def create(cls, folder: Path, name: str, relay: Path | None = None) -> Self:
@@ -119,6 +119,7 @@ class Analyst:
                 if (sender := sender_of(key)) not in enrolled:
                     if site is None or site.address:
                         raise ValueError("its invitation is unknown or already used")
+                    self.mailbox.pin(sender)
                     site.address = sender
                     enrolled.add(sender)
                 read.append(key)

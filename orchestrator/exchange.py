@@ -76,14 +76,14 @@ class Exchange:
         message, keys = pack(header, weights), {}
         mine = f"{self.mailbox.address}_{header.study}_"
         for address in sites.values():
-            for key in self.mailbox.relay.list(f"{address}/{QUERIES}"):
-                if key.rpartition("/")[2].startswith(mine):
-                    self.mailbox.discard(key)
             try:
+                for key in self.mailbox.relay.list(f"{address}/{QUERIES}"):
+                    if key.rpartition("/")[2].startswith(mine):
+                        self.mailbox.discard(key)
                 serial = f"{header.study}_{time.time_ns()}"
                 keys[address] = self.mailbox.send(address, QUERIES, message, serial)
-            except ValueError as cause:
-                self._tell(header, address, f"cannot be asked, as {cause}")
+            except OSError as cause:
+                self._tell(header, address, f"could not be asked: {cause}")
         return keys
 
     def _take(

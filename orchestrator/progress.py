@@ -1,5 +1,7 @@
 """How far a study has come. It is saved every round, so a kill loses at most the round in hand."""
 
+from itertools import takewhile
+
 from pydantic import BaseModel, Field
 
 from wattshed.protocol.files import Record
@@ -12,7 +14,9 @@ class Round(BaseModel):
     sites_asked: int
     sites_answered: int
     loss: float
-    validation_error: float | None  # as a share of the trivial baseline's
+    validation_error: float | None = None  # as a share of the trivial baseline's
+    validated_by: str | None = None  # a hash of who answered, since homes differ in difficulty
+    validated_by_all: bool = False
 
 
 class Lineage(BaseModel):
@@ -25,13 +29,13 @@ class Lineage(BaseModel):
 
     @property
     def best_round(self) -> int:
-        """The round with the least validation error or, with none measured, the last."""
-        errors = [(one.validation_error, one.number) for one in self.rounds]
-        measured = [(error, number) for error, number in errors if error is not None]
-        return min(measured)[1] if measured else len(self.rounds)
+        """The least error since the validating sites last changed; on a tie, the latest."""
+        panel = self.rounds[-1].validated_by
+        comparable = takewhile(lambda one: one.validated_by == panel, reversed(self.rounds))
+        return min(comparable, key=lambda one: one.validation_error or 0).number
 
     def has_reached(self, target_error: float | None) -> bool:
-        errors = (one.validation_error for one in self.rounds)
+        errors = (one.validation_error for one in self.rounds if one.validated_by_all)
         return any(error is not None and error <= (target_error or -1) for error in errors)
 
 
@@ -39,6 +43,8 @@ class Progress(Record):
     attempt: int = 0
     lineages: list[Lineage] = Field(default_factory=lambda: [Lineage()])
     onlookers: list[str] = Field(default_factory=list)  # sites with nothing to train on
+    finished: list[str] = Field(default_factory=list)  # sites that have answered the finish
+    test_sums: dict[str, list[list[float]]] = Field(default_factory=dict)  # of those answers
     notices: list[str] = Field(default_factory=list)
 
     def note(self, notice: str) -> None:

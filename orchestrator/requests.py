@@ -1,36 +1,53 @@
 """Asking sites for consent, and hearing what they decided."""
 
+import logging
+import re
+import secrets
 from dataclasses import dataclass
+from pathlib import Path
 
 from wattshed.orchestrator.progress import Progress
 from wattshed.orchestrator.study import Study, Submission
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import read_plan
-from wattshed.protocol.request import standard_files
+from wattshed.protocol.request import next_revision, standard_files
 from wattshed.protocol.syft.client import Client
-from wattshed.protocol.syft.submitter import mock_columns, standing_of, submit_job
+from wattshed.protocol.syft.submitter import mock_columns, seems_lost, standing_of, submit_job
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class SiteStatus:
     label: str
     address: str | None
-    state: str  # invited, enrolled, waiting, approved, refused or finished
+    state: str  # invited, enrolled, sent, waiting, approved, refused or finished
     reason: str = ""
     columns: tuple[str, ...] = ()
 
 
-def _send_to_new_sites(study: Study, client: Client, addresses: list[str]) -> int:
+def _new_name(folder: Path) -> str:
+    words = re.findall(r"[a-z0-9]+", folder.resolve().name.lower())
+    stem = "-".join(words if words and words[0][0].isalpha() else ["study", *words])
+    return f"{stem[:48]}-{secrets.token_hex(4)}"
+
+
+def _send_to_new_sites(study: Study, client: Client, sites: dict[str, str]) -> int:
     submission = study.submission()
     assert submission is not None
-    sent = set(submission.sent_to)
-    new = [address for address in addresses if address not in sent]
-    for address in new:
-        submit_job(client, address, submission.name, submission.files)
-    if new:
-        submission.sent_to += new
+    had_it, count = set(submission.sent_to), 0
+    for label, address in sites.items():
+        if address not in had_it:
+            try:
+                submit_job(client, address, submission.name, submission.files)
+            except OSError as cause:
+                log.warning("Could not ask %s, and will try again next time: %s", label, cause)
+                continue
+            submission.sent_to.append(address)
+            count += 1
+    if count:
         study.save(submission)
-    return len(new)
+    return count
 
 
 def submit(study: Study) -> int:
@@ -49,10 +66,15 @@ def submit(study: Study) -> int:
                     "The plan has changed since training began. Undo the change, or start "
                     "another study with `wattshed study new --plan`."
                 )
+            name = next_revision(submission.name) if submission else _new_name(study.folder)
+            submission = Submission(name=name, files=files, sent_to=[])
             with study.sole_runner():
                 study.save(Progress())
-                study.save(Submission.of(study.folder.resolve().name, files))
-        return _send_to_new_sites(study, client, [*sites.values()])
+        submission.sent_to = [
+            site for site in submission.sent_to if not seems_lost(client, site, submission.name)
+        ]
+        study.save(submission)
+        return _send_to_new_sites(study, client, sites)
 
 
 def submitted(study: Study) -> Submission:
@@ -71,7 +93,7 @@ def submitted(study: Study) -> Submission:
 def site_statuses(study: Study, *, submit_to_new: bool = False) -> list[SiteStatus]:
     with study.analyst.syft() as (client, sites):
         if submit_to_new:
-            _send_to_new_sites(study, client, [*sites.values()])
+            _send_to_new_sites(study, client, sites)
         submission = study.submission()
         sent = set(submission.sent_to if submission else ())
 

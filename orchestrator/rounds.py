@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from functools import partial
+from hashlib import sha256
 
 import numpy as np
 
@@ -88,16 +89,18 @@ class Engine:
                 sites_asked=asked,
                 sites_answered=len(total.answered),
                 loss=mean_loss(total.sum),
-                validation_error=None,
             )
             self.study.save(self.progress)
         record = lineage.averaged
         if "scores" in self.plan.outputs:
             averaged = self.study.weights(lineage, number)
             question = self.question("validate", lineage, number, averaged)
-            total = self.exchange.ask(self._trainers(members()), *question)
+            sites = self._trainers(members())
+            total = self.exchange.ask(sites, *question)
             if len(total.answered) >= self.plan.federation.quorum:
                 record.validation_error = self.task.validation_error(total.sum)
+                record.validated_by = sha256(repr(sorted(total.answered)).encode()).hexdigest()[:12]
+                record.validated_by_all = len(total.answered) == len(sites)
         lineage.averaged = None
         return record
 

@@ -2,8 +2,6 @@
 
 import getpass
 import os
-import re
-import secrets
 from contextlib import AbstractContextManager
 from functools import cached_property
 from importlib.resources import files
@@ -32,12 +30,6 @@ class Submission(Record):
     name: StudyName
     files: Files
     sent_to: list[str]
-
-    @classmethod
-    def of(cls, title: str, files: Files) -> Self:
-        words = re.findall(r"[a-z0-9]+", title.lower())
-        stem = "-".join(words if words and words[0][0].isalpha() else ["study", *words])[:50]
-        return cls(name=f"{stem}-{secrets.token_hex(4)}", files=files, sent_to=[])
 
     @property
     def digest(self) -> str:

@@ -1,5 +1,6 @@
 """Signed, encrypted letters over a relay. A letter's key is `recipient/box/sender_serial`."""
 
+import json
 import logging
 import secrets
 import time
@@ -20,11 +21,12 @@ def sender_of(key: str) -> str:
 
 
 class Mailbox:
-    def __init__(self, identity: Identity, relay: Relay, aside: Path) -> None:
+    def __init__(self, identity: Identity, relay: Relay, folder: Path) -> None:
         self.identity = identity
         self.address = identity.address
         self.relay = relay
-        self._aside = aside
+        self._aside = folder / "set-aside"
+        self._pinned = folder / "peer-keys"
         self._keys: dict[str, PublicKey] = {}
 
     def publish_key(self) -> None:
@@ -34,8 +36,14 @@ class Mailbox:
 
     def key_of(self, peer: str) -> PublicKey:
         if peer not in self._keys:
-            self._keys[peer] = PublicKey(peer, self.relay.get(f"{peer}/key") or b"")
+            pinned = self._pinned / f"{peer}.json"
+            published = pinned.read_bytes() if pinned.exists() else self.relay.get(f"{peer}/key")
+            self._keys[peer] = PublicKey(peer, published or b"")
         return self._keys[peer]
+
+    def pin(self, peer: str) -> None:
+        """Keep an enrolled peer's key here, so that it does not depend on the relay again."""
+        write_whole(self._pinned / f"{peer}.json", json.dumps(self.key_of(peer).document).encode())
 
     def seal(self, recipient: str, plaintext: bytes) -> bytes:
         return self.identity.seal(self.key_of(recipient), plaintext)

@@ -2,7 +2,9 @@
 
 import os
 import re
+import stat
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -11,7 +13,7 @@ from wattshed.protocol.files import write_whole
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 POLL_S = (0.005, 0.25)  # the first pause, and the longest
-_PART = re.compile(r"[\w@-][\w@.-]*", re.ASCII)
+_PART = re.compile(r"[\w@-][\w@.-]{0,199}", re.ASCII)
 
 
 class Relay(Protocol):
@@ -47,7 +49,18 @@ class FolderRelay:
     def put(self, key: str, data: bytes) -> None:
         if not self.root.is_dir():
             raise InputError(f"The relay folder {self.root} is not there. Mount or restore it.")
-        write_whole(self._path(key), data, mode=0o644)
+        path = self._path(key)
+        if not path.parent.is_dir():
+            self._make_folders(key)
+        write_whole(path, data, mode=0o644)
+
+    def _make_folders(self, key: str) -> None:
+        """Whoever may write to the relay's folder may write to those inside, whatever the umask."""
+        mode = stat.S_IMODE(self.root.stat().st_mode) & ~stat.S_ISVTX
+        for parent in reversed(Path(key).parents[:-1]):
+            with suppress(FileExistsError):
+                (self.root / parent).mkdir()
+                (self.root / parent).chmod(mode)
 
     def get(self, key: str) -> bytes | None:
         try:

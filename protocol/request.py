@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -25,8 +26,19 @@ RECIPES = {"disaggregate": ("wattshed.models.disaggregation", 1)}
 class Standing:
     """How a request stands at one site, as its analyst may know it."""
 
-    state: Literal["waiting", "approved", "refused", "finished"]
+    state: Literal["sent", "waiting", "approved", "refused", "finished"]
     reason: str = ""
+
+
+def revision_of(study: str) -> tuple[str, int]:
+    """A study whose plan changes is submitted again under its name plus `v2`, `v3` and so on."""
+    revised = re.fullmatch(r"(.*-[0-9a-f]+)v(\d+)", study)
+    return (revised[1], int(revised[2])) if revised else (study, 1)
+
+
+def next_revision(study: str) -> str:
+    first, number = revision_of(study)
+    return f"{first}v{number + 1}"
 
 
 def standard_files(plan: Plan) -> Files:

@@ -196,10 +196,16 @@ def test_bad_input_gets_one_line_and_status_2_and_changes_nothing(simulated, com
     assert files_under(simulated) == before
 
 
-def test_a_bad_file_leaves_no_half_made_simulation(tmp_path):
-    write_mock_homes(tmp_path / "data", homes=2, days=1)[1].write_text("no readings")
-    plan = write_plan(tmp_path / "plan.toml")
-    done = wattshed("simulate", plan, tmp_path / "data", "--out", tmp_path / "out")
+def test_a_simulation_starts_afresh_after_a_bad_file_or_a_kill_during_set_up(tmp_path):
+    last = write_mock_homes(tmp_path / "data", homes=4, days=1)[-1]
+    last.write_text("no readings")
+    command = "simulate", write_plan(tmp_path / "plan.toml"), last.parent, "--out", tmp_path / "out"
+    done = wattshed(*command)
     assert done.returncode == 2
-    assert "home_2.csv" in done.stderr
-    assert list((tmp_path / "out").iterdir()) == []
+    assert last.name in done.stderr
+    assert not (tmp_path / "out/sites").exists()
+
+    last.unlink()
+    with running(*command):
+        until((tmp_path / "out/sites").exists)
+    assert "took the finished model: 3" in succeeds(*command)

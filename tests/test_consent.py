@@ -9,11 +9,13 @@ from wattshed.datasites.explanation import code_of, explain
 from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.readers import read_meter_file
 from wattshed.datasites.release import released_so_far
-from wattshed.datasites.requests import all_requests
+from wattshed.datasites.requests import all_requests, find_request
 from wattshed.datasites.store import Store
+from wattshed.lab.mock import write_mock_homes
 from wattshed.models.disaggregation import Disaggregation
 from wattshed.orchestrator.requests import submit
 from wattshed.orchestrator.running import run_study
+from wattshed.orchestrator.study import Study
 from wattshed.protocol import request as requests
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.request import digest_of, standard_files
@@ -175,13 +177,18 @@ def test_a_rule_approves_until_it_ends_and_never_shares_traces(federation):
     assert (approval.by_rule, approval.traces) == (True, False)
     assert approval.expires_s <= time.time() + 2 * 86_400
 
-    consent.revoke(f.site, request_at(f.site))
-    sync_jobs(f.site)
-    assert request_at(f.site).state == "revoked"
-
     consent.remove_rule(f.site, enrolment)
-    write_plan(f.study.plan_path)
-    f.submitted()
+    submit(Study.create(f.root / "second", f.study.plan_path))
+    sync_jobs(f.site)
+    assert [request.state for request in all_requests(f.site)] == ["approved", "waiting"]
+
+
+def test_asking_again_does_not_get_around_a_revocation(federation):
+    f = federation(homes=1)
+    consent.add_rule(f.site, f.site.enrolments()[0], accept_no_privacy=True, days=2)
+    assert consent.revoke(f.site, request_at(f.submitted().site))
+    submit(Study.create(f.root / "second", f.study.plan_path))
+    sync_jobs(f.site)
     assert [request.state for request in all_requests(f.site)] == ["revoked", "waiting"]
 
 
@@ -190,9 +197,13 @@ def test_a_changed_plan_needs_a_new_approval(federation):
     write_plan(f.study.plan_path, training={"rounds": 3})
     with pytest.raises(InputError, match="owners approved the old one"):
         run_study(f.study)
+    old = f.study.submission()
     submit(f.study)
     sync_jobs(f.site)
     assert f.ask()[0].refusal == "not_approved"
+    assert f.ask(study=old.name, digest=old.digest)[0].refusal == "not_approved"
+    assert [request.state for request in all_requests(f.site)] == ["replaced", "waiting"]
+    assert find_request(f.site, "study").number == 2
 
 
 def test_only_the_approved_days_are_read(federation):
@@ -225,3 +236,19 @@ def test_a_request_is_explained_with_the_source_that_would_run(federation):
     assert (
         "class Disaggregation" in code_of(request_at(f.site))["wattshed.models/disaggregation.py"]
     )
+
+
+def test_files_added_after_an_approval_count_only_once_approved_too(federation):
+    f = federation(homes=1, mains_only=1).approved()
+    (metered,) = write_mock_homes(f.root / "later", homes=1, days=3)
+    f.site.store.add(read_meter_file(metered, UTC))
+    assert f.ask()[0].refusal == "no_examples"
+    assert "fridge" not in explain(f.site, request_at(f.site))["Which readings"]
+
+    f.approve(f.site)
+    assert f.ask()[0].refusal is None
+    scope = request_at(f.site).approval.scope
+    (longer,) = write_mock_homes(f.root / "longer", homes=1, days=5)
+    f.site.store.add(read_meter_file(longer, UTC))
+    f.approve(f.site)
+    assert request_at(f.site).approval.scope == scope

@@ -4,15 +4,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import UTC, request_at, write_plan
+from syft.sync.sync.caches.cache_file_writer_connection import FSFileConnection
 
 from wattshed.datasites import consent
-from wattshed.datasites.jobs import sync_jobs
+from wattshed.datasites.jobs import announce_again, sync_jobs
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.site import Site
 from wattshed.orchestrator.requests import submit
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.invitation import JOINS, PREFIX, Invitation
+from wattshed.protocol.syft.connection import DECISIONS, JOBS
 
 INVITATION = Invitation(
     analyst_name="Énergie coopérative",
@@ -107,3 +109,57 @@ def test_a_decision_made_while_the_relay_is_away_arrives_later(federation):
     shutil.move(f.root / "unmounted", f.root / "relay")
     assert sync_jobs(f.site, only_news=True)
     assert f.states()["home_1"][0] == "refused"
+
+
+def test_a_job_or_a_decision_that_the_relay_damaged_is_sent_again(federation):
+    f = federation(homes=1)
+    relay = f.analyst.mailbox.relay
+    submit(f.study)
+    relay.put(f.mailbox(f.site).waiting(JOBS)[0], b"damaged")
+    sync_jobs(f.site)
+    assert f.states()["home_1"][0] == "sent"
+    assert submit(f.study) == 1
+
+    for repeat in (lambda: f.approve(f.site), lambda: (announce_again(f.site), sync_jobs(f.site))):
+        f.approve(f.site)
+        for key in f.analyst.mailbox.waiting(DECISIONS):
+            relay.delete(key)
+        repeat()
+        assert f.analyst.mailbox.waiting(DECISIONS)
+        assert f.states()["home_1"][0] == "approved"
+
+
+@pytest.mark.parametrize("writes_before_the_kill", range(6))
+def test_a_site_killed_while_taking_in_a_job_still_gets_it(
+    federation, monkeypatch, writes_before_the_kill
+):
+    f = federation(homes=1)
+    submit(f.study)
+    write, left = FSFileConnection.write_file, iter(range(writes_before_the_kill))
+
+    def write_or_die(*arguments, **named):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        write(*arguments, **named)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(FSFileConnection, "write_file", write_or_die)
+        sync_jobs(f.site)
+    assert sync_jobs(f.site)
+    assert request_at(f.site).files == f.study.submission().files
+
+
+def test_keys_that_vanish_from_the_relay_are_not_missed(federation):
+    f = federation()
+    f.analyst.enrolled()
+    for path in (f.root / "relay").glob("*/key"):
+        path.unlink()
+    f.study = Study(f.study.folder)
+    assert len(f.approved().run().sites) == 2
+
+
+@pytest.mark.parametrize("name", ["x" * 255, "desktop.ini", "_", "a b", "no@peer.wattshed_1"])
+def test_a_stray_file_on_the_relay_blocks_nobody(federation, name):
+    f = federation(homes=1)
+    (f.root / "relay" / f.analyst.mailbox.address / JOINS / name).write_text("stray")
+    assert f.approved().states()["home_1"][0] == "approved"

@@ -40,3 +40,9 @@ def test_an_oversized_message_is_never_read_whole(relay, monkeypatch):
     monkeypatch.setattr(relays, "MAX_MESSAGE_BYTES", 10)
     relay.put("a/box/1", b"x" * 1000)
     assert len(relay.get("a/box/1")) == 11
+
+
+def test_folders_in_a_shared_relay_are_as_open_as_the_relay(relay, tmp_path):
+    tmp_path.chmod(0o1777)
+    relay.put("a/box/1", b"x")
+    assert [(tmp_path / name).stat().st_mode & 0o7777 for name in ("a", "a/box")] == [0o777] * 2

@@ -147,3 +147,10 @@ def test_a_malformed_query_is_set_aside_and_the_next_is_answered(federation, cap
     Runner(f.site).answer_waiting()
     assert caplog.text.count("Set aside a message") == 2
     assert f.ask()[0].refusal is None
+
+
+def test_traces_hold_the_mains_and_the_estimates_alone(federation):
+    f = federation(homes=1, outputs=["traces"]).approved(share_traces=True)
+    f.run()
+    traces = pd.read_csv(f.study.traces_folder / "home_1.csv")
+    assert list(traces) == list(pd.read_csv(f.files[0]))

@@ -6,6 +6,7 @@ from support import request_at, running, until
 
 from wattshed.datasites import consent
 from wattshed.datasites.jobs import sync_jobs
+from wattshed.datasites.participation import Participation
 from wattshed.datasites.release import released_losses
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.runner import Runner
@@ -201,3 +202,49 @@ def test_a_study_runs_in_one_process_at_a_time(federation):
     f = federation().approved()
     with f.study.sole_runner(), pytest.raises(InputError, match="is running"):
         run_study(f.study)
+
+
+def test_one_unwritable_mailbox_stops_no_other_site(federation):
+    f = federation().approved()
+    (f.root / "relay" / f.site.identity.address / "queries").write_text("not a folder")
+    assert answered(f.run([Runner(f.sites[1])])) == [1, 1]
+    assert "home_1 could not be asked" in f.study.progress().notices[0]
+
+
+def test_an_easy_round_with_a_home_missing_is_neither_best_nor_on_target(federation, monkeypatch):
+    scripted_errors(monkeypatch, [0.1, 0.6, 0.7])
+    f = federation(training={"rounds": 3, "target_error": 0.5}).approved()
+    answer = Participation.answer
+
+    def fail_once(participation, query):
+        here = participation.kept.folder.is_relative_to(f.site.folder)
+        assert not (here and (query.header.kind, query.header.round) == ("validate", 1))
+        return answer(participation, query)
+
+    monkeypatch.setattr(Participation, "answer", fail_once)
+    results = f.run()
+    assert (len(results.rounds), results.best_round) == (3, 2)
+
+
+def test_a_latecomers_scores_and_traces_join_those_of_sites_now_away(federation):
+    f = federation(outputs=["scores", "traces"]).submitted()
+    f.approve(f.site, share_traces=True)
+    alone = f.run().scores["shared"].mean
+    f.approve(f.sites[1])
+    results = f.run([Runner(f.sites[1])])
+
+    late = latest_finished(f.sites[1])[1].results().scores["shared"].mean
+    assert results.sites == ["home_1", "home_2"]
+    assert results.scores["shared"].mean.mae_w == pytest.approx((alone.mae_w + late.mae_w) / 2)
+    f.approve(f.sites[1], share_traces=True)
+    assert f.run([Runner(f.sites[1])]) == results
+    assert len(list(f.study.traces_folder.iterdir())) == 2
+
+
+def test_a_study_that_no_site_finished_is_not_finished(federation):
+    f = federation(homes=1, training={"rounds": 1}).approved()
+    with pytest.raises(InputError, match="no site has taken"):
+        f.run(on_round=lambda _: consent.revoke(f.site, request_at(f.site)))
+    assert f.study.results() is None
+    f.approve(f.site)
+    assert f.run().sites == ["home_1"]

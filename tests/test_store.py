@@ -19,7 +19,7 @@ def readings(first_s=0, interval_s=60, **columns):
 def test_resampling_conserves_energy(seed, interval_s):
     mains_w = np.random.default_rng(seed).uniform(-1000, 9000, 840 // interval_s)
     grid = on_grid(
-        readings(1.7e9 - 20, interval_s, mains_w=mains_w), 1.7e9 - 20 + np.arange(15) * 60, []
+        [readings(1.7e9 - 20, interval_s, mains_w=mains_w)], 1.7e9 - 20 + np.arange(15) * 60, []
     )
     assert grid["mains_w"].sum() * 60 == pytest.approx(mains_w.sum() * interval_s, abs=1)
 
@@ -27,14 +27,14 @@ def test_resampling_conserves_energy(seed, interval_s):
 def test_a_step_that_is_mostly_gap_is_unknown_and_coarse_rows_invent_nothing():
     nan = np.nan
     fine = readings(0, 20, mains_w=[30, nan, 60, nan, nan, 90, 0, 0, 0])
-    np.testing.assert_array_equal(on_grid(fine, grid_edges_s(0, 180, 60), [])[LOAD], [45, nan, 0])
+    np.testing.assert_array_equal(on_grid([fine], grid_edges_s(0, 180, 60), [])[LOAD], [45, nan, 0])
     coarse = readings(0, 1800, mains_w=[500, 500])
-    assert on_grid(coarse, grid_edges_s(0, 3600, 60), [])[LOAD].isna().all()
+    assert on_grid([coarse], grid_edges_s(0, 3600, 60), [])[LOAD].isna().all()
 
 
 def test_the_load_includes_what_solar_and_battery_supply():
     home = readings(mains_w=[-500, 100], solar_w=[900, 0], battery_w=[-100, 250])
-    assert on_grid(home, grid_edges_s(0, 120, 60), [])[LOAD].tolist() == [300, 350]
+    assert on_grid([home], grid_edges_s(0, 120, 60), [])[LOAD].tolist() == [300, 350]
 
 
 def test_overlapping_imports_count_once_and_lose_nothing(tmp_path):
@@ -68,3 +68,10 @@ def test_a_damaged_part_is_named(tmp_path):
 def test_a_span_past_the_limit_is_refused():
     with pytest.raises(InputError, match="shorter span"):
         grid_edges_s(0, 9e8, 5)
+
+
+def test_solar_from_one_file_counts_whichever_file_gives_the_mains(tmp_path):
+    store = Store(tmp_path)
+    store.add(readings(60, mains_w=[-500, -500], solar_w=[900, np.nan]))
+    store.add(readings(0, mains_w=[200, -400, -400]))
+    np.testing.assert_array_equal(store.on_grid((0, 180), 60, [])[LOAD], [200, 500, np.nan])

@@ -167,9 +167,11 @@ def revoke(folder: SiteFolder, which: Which, reason: Reason = "") -> None:
 
     site = _site(folder)  # no sync first: a slow relay must not delay this
     request = find_request(site, which)
-    consent.revoke(site, request, reason)
+    ended_rule = consent.revoke(site, request, reason)
     _synced(site)
     print(f"Revoked request {request.number}. Nothing more leaves for it.")
+    if ended_rule:
+        print("Your standing rule for this analyst has ended too, so new requests wait for you.")
 
 
 @rule_app.command("add")

@@ -99,7 +99,6 @@ class Client:
     def sync(self) -> None:
         """The only call that takes mail in. Syft's `.jobs`, `.peers` and `.datasets` would too."""
         self.syft.sync(auto_checkpoint=False, auto_compact=False)
-        self.connection.discard_downloaded()
 
 
 @contextmanager
@@ -111,3 +110,4 @@ def open_client(
     with FileLock(folder / "lock"), _printing, redirect_stdout(io.StringIO()):
         connection = RelayConnection(mailbox=mailbox, folder=folder.resolve(), invited=peers)
         yield Client(connection, owner=owner)
+        connection.discard_downloaded()

@@ -6,7 +6,7 @@ local files at each start. We keep none there: the local disk is the truth.
 
 import json
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -110,17 +110,17 @@ class RelayConnection(SyftboxPlatformConnection):
         self, analyst: str
     ) -> tuple[bytes, str] | None:
         datasite = self.box / self.mailbox.address
+        screen = partial(screen_job, signer=analyst, datasite=datasite)
         for key in self.mailbox.waiting(JOBS, analyst):
-            if envelope := self._screened(
-                key, lambda archive: screen_job(archive, signer=analyst, datasite=datasite)
-            ):
+            if key not in self.downloaded and (envelope := self._screened(key, screen)):
+                self.downloaded[key] = envelope
                 return envelope, key
         return None
 
     def owner_remove_proposed_filechange_message_from_inbox(
         self, message: ProposedFileChangesMessage
     ) -> None:
-        self.mailbox.discard(str(message.platform_id))
+        """Not yet: see `discard_downloaded`."""
 
     # Decisions, from site to analyst.
 
@@ -130,8 +130,7 @@ class RelayConnection(SyftboxPlatformConnection):
     def watcher_get_outbox_file_metadatas(
         self, site: str, since_timestamp: float | None
     ) -> list[dict[str, str]]:
-        def screen(archive: bytes) -> None:
-            screen_decisions(archive, signer=site, analyst=self.mailbox.address)
+        screen = partial(screen_decisions, signer=site, analyst=self.mailbox.address)
 
         keys = self.mailbox.waiting(DECISIONS, site)
         passed = {key: envelope for key in keys if (envelope := self._screened(key, screen))}
@@ -142,7 +141,7 @@ class RelayConnection(SyftboxPlatformConnection):
         return self.downloaded[key]
 
     def discard_downloaded(self) -> None:
-        """Call once Syft has applied the decisions, so that a kill before then loses none."""
+        """Call once the letters have been acted on, so that a kill before then loses none."""
         while self.downloaded:
             self.mailbox.discard(self.downloaded.popitem()[0])
 

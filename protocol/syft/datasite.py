@@ -4,7 +4,10 @@ A job's state here only informs the analyst. The site's own consent record decid
 nothing in a job folder is ever executed.
 """
 
+import shutil
 import tempfile
+from collections.abc import Collection
+from datetime import UTC, datetime
 from pathlib import Path
 
 from syft_datasets.models import PrivateDatasetConfig
@@ -43,6 +46,14 @@ def _jobs(client: Client) -> dict[str, JobInfo]:
     return {job.name: job for job in client.syft.job_client.jobs}
 
 
+def drop_jobs_except(client: Client, recorded: Collection[str]) -> None:
+    """A kill can leave half a job. Its letter is still on the relay, and brings it again."""
+    inbox = client.syft.job_client.config.get_all_submissions_dir(client.address)
+    for folder in list(inbox.glob("*/v1/*")):
+        if folder.name not in recorded:
+            shutil.rmtree(folder)
+
+
 def received_jobs(client: Client) -> dict[str, Files]:
     """The code folder of every job, by name."""
     return {
@@ -55,7 +66,7 @@ def announce(client: Client, name: str, standing: Standing) -> None:
     """Set a job's state, which goes out at the next sync."""
     # Syft lets an owner decide only once, and only on a pending job.
     storage = client.syft.job_client.manager
-    pending = JobState(status=JobStatus.PENDING)
+    pending = JobState(status=JobStatus.PENDING, received_at=datetime.now(UTC))
     storage.write_state(storage.find_submission_ref(client.address, name), pending)
     job = _jobs(client)[name]
     if standing.state == "approved":

@@ -7,9 +7,10 @@ from pathlib import Path
 from syft_job.models import JobStatus
 from syft_rds.config import COLLECTION_SUBPATH
 
+from wattshed.protocol.mailbox import sender_of
 from wattshed.protocol.request import ENTRY_FILE, Files, Standing
 from wattshed.protocol.syft.client import Client
-from wattshed.protocol.syft.connection import DATASET_NAME
+from wattshed.protocol.syft.connection import DATASET_NAME, JOBS
 from wattshed.protocol.syft.screening import MOCK_FILE
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
 
@@ -32,7 +33,7 @@ def standing_of(client: Client, site: str, name: str) -> Standing:
     try:
         state = storage.read_state(storage.new_submission_ref(site, name))
     except Exception:  # no word yet, or a file that only looks like a state
-        return Standing("waiting")
+        return Standing("sent")
     match state.status:
         case JobStatus.APPROVED:
             return Standing("approved")
@@ -41,6 +42,13 @@ def standing_of(client: Client, site: str, name: str) -> Standing:
         case JobStatus.REJECTED:
             return Standing("refused", one_line((state.review_reason or "")[:MAX_TEXT_CHARACTERS]))
     return Standing("waiting")
+
+
+def seems_lost(client: Client, site: str, name: str) -> bool:
+    """Whether a job is gone from the relay with no word of it from the site."""
+    keys = client.connection.mailbox.relay.list(f"{site}/{JOBS}")
+    on_its_way = client.address in map(sender_of, keys)
+    return not on_its_way and standing_of(client, site, name).state == "sent"
 
 
 def mock_columns(client: Client, site: str) -> tuple[str, ...]:
