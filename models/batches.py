@@ -17,6 +17,7 @@ SIMULATED_HOMES = 100
 WINDOWS_PER_SIMULATED_HOME = 12
 RESCALING = (0.8, 1.25)
 RUNNING_DONOR_SHARE = 0.25
+DISTRACTED_SHARE = 0.3
 
 
 def simulated_examples(plan: Plan, rng: Generator) -> Batch:
@@ -58,6 +59,18 @@ def _swap_appliances(
     return load_w, appliance_w
 
 
+def _add_distractions(batch: Batch, simulated: Batch, rng: Generator) -> Batch:
+    """Add simulated loads that are none of the plan's appliances to some windows.
+
+    Otherwise any large load that a home rarely shows is taken for its dryer.
+    """
+    count = len(batch[0])
+    donors = rng.integers(len(simulated[0]), size=count)
+    rest_w = simulated[0][donors] - np.nansum(simulated[1][donors], axis=2)
+    rest_w -= rest_w.min(axis=1, keepdims=True)
+    return batch[0] + rest_w * (rng.random((count, 1)) < DISTRACTED_SHARE), batch[1]
+
+
 def batches(
     examples: Examples, simulated: Batch | None, plan: Plan, rng: Generator
 ) -> Iterator[Batch]:
@@ -79,4 +92,5 @@ def batches(
             chosen = rng.integers(len(simulated[0]), size=simulated_count)
             labels_w = np.where(metered, simulated[1][chosen], np.nan)
             batch = np.concat([batch[0], simulated[0][chosen]]), np.concat([batch[1], labels_w])
+            batch = _add_distractions(batch, simulated, rng)
         yield batch

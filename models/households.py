@@ -126,6 +126,7 @@ _LOADS: dict[str, Load] = {
     "oven": _oven,
     "heating": _heating,
     "sockets": _sockets,
+    "water_heater": _switched((1500, 6000), (2, 60), (0, 2.5)),
 }
 SIMULATED_APPLIANCES = frozenset(_LOADS)
 

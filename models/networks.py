@@ -110,7 +110,8 @@ class DeepAR(nn.Module):
         def surprise(distribution: Tensor) -> Tensor:
             odds, centre, spread = distribution
             switch = functional.binary_cross_entropy_with_logits(odds, running, reduction="none")
-            return switch + running * (torch.abs(power - centre) / spread + torch.log(2 * spread))
+            laplace = torch.abs(power - centre) / spread + torch.log(2 * spread)
+            return torch.addcmul(switch, running, laplace)
 
         masked, fed_back = self._both_passes(load_w)
         return _per_example((surprise(masked) + surprise(fed_back)) / 2, appliance_w)

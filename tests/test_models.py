@@ -61,18 +61,31 @@ def test_impossible_readings_become_gaps():
     np.testing.assert_array_equal(clean.appliance_w[:, 0], [100, np.nan, np.nan, np.nan, 0, np.nan])
 
 
-def test_remixing_keeps_the_rest_of_the_load_and_unmetered_appliances_unknown():
-    plan = tiny_plan(training={"batch_size": "all", "swap_share": 1, "simulated_share": 0.5})
+def remixed(**training):
+    plan = tiny_plan(training={"batch_size": "all"} | training)
     examples = Disaggregation(plan, mock_series(plan, seed=0, without=["washer"]), 0).examples
     rng = np.random.default_rng(0)
-    load_w, appliance_w = next(batches(examples, simulated_examples(plan, rng), plan, rng))
-
-    real = len(examples)
-    assert len(load_w) > real
-    assert np.nanmax(np.abs(load_w[:real] - examples.load_w)) > 100
-    rest_w = examples.load_w - np.nansum(examples.appliance_w, 2)
-    np.testing.assert_allclose((load_w - np.nansum(appliance_w, 2))[:real], rest_w, atol=0.01)
+    simulated = simulated_examples(plan, rng) if plan.training.simulated_share else None
+    load_w, appliance_w = next(batches(examples, simulated, plan, rng))
     assert np.isnan(appliance_w[..., plan.data.appliances.index("washer")]).all()
+    return examples, load_w, appliance_w
+
+
+def test_swapping_traces_keeps_the_rest_of_the_load():
+    examples, load_w, appliance_w = remixed(swap_share=1)
+    assert np.abs(load_w - examples.load_w).max() > 100
+    rest_w = examples.load_w - np.nansum(examples.appliance_w, 2)
+    np.testing.assert_allclose(load_w - np.nansum(appliance_w, 2), rest_w, atol=0.01)
+
+
+def test_simulation_adds_windows_and_other_loads_but_changes_no_real_label():
+    examples, load_w, appliance_w = remixed(swap_share=0, simulated_share=0.5)
+    real = len(examples)
+    added_w = load_w[:real] - examples.load_w
+    assert len(load_w) > real
+    assert added_w.min() == 0
+    assert 0 < added_w.any(axis=1).mean() < 0.5
+    np.testing.assert_array_equal(appliance_w[:real], examples.appliance_w)
 
 
 @given(seeds, st.integers(1, 300), st.sampled_from([9, 64]), st.sampled_from(["deepar", "lstm"]))

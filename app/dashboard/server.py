@@ -25,7 +25,7 @@ def serve(folder: Path, port: int | None) -> None:
 
     # Streamlit asks an outside service for this machine's address whenever another site's page
     # tries to connect. No setting stops that.
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     settings = SETTINGS | {"server.headless": str(not has_screen)}
     if port:
