@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from wattshed.datasites.readings import JOULES_PER_KWH, LOAD, MAINS
-from wattshed.protocol.files import write_whole
+from wattshed.protocol.files import write_output
 from wattshed.protocol.tensors import Array
 
 OTHER = "other_w"
@@ -39,4 +39,4 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     buffer.write(",".join(columns.column_names).encode() + b"\n")
     options = arrow_csv.WriteOptions(include_header=False, quoting_style="none")
     arrow_csv.write_csv(columns.set_column(0, "timestamp", times), buffer, options)
-    write_whole(path, buffer.getvalue().to_pybytes())
+    write_output(path, buffer.getvalue().to_pybytes())

@@ -33,6 +33,14 @@ def write_whole(path: Path, data: bytes, mode: int = OWNER_ONLY) -> None:
         Path(name).unlink(missing_ok=True)
 
 
+def write_output(path: Path, data: bytes) -> None:
+    """Write where the user said, which may be a link, a pipe or a device."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)
+    else:
+        write_whole(path.resolve(), data)
+
+
 def require_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already holds something. Name a new or empty folder.")

@@ -1,5 +1,6 @@
 """Commands that look at files and folders."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +43,7 @@ def disaggregate(
 
     table = disaggregate(source, model, timezone)
     write_csv(table, out)
-    print(f"Wrote {len(table):,} rows to {out}.")
+    print(f"Wrote {len(table):,} rows to {out}.", file=sys.stderr)
 
 
 def dashboard(
