@@ -12,7 +12,7 @@ SCORES_KEY = (
 
 
 def figure(value: float | None, spec: str) -> str:
-    return "-" if value is None else format(value, spec)
+    return "n/a" if value is None else format(value, spec)
 
 
 def score_rows(scores: dict[str, Scores]) -> list[dict[str, str]]:
@@ -45,9 +45,18 @@ def verdict(scores: dict[str, Scores]) -> str:
     return f"Mean MAE as a share of always-off's: {', '.join(shares)}." if shares else "No scores."
 
 
+def untrained_note(appliances: list[str]) -> str:
+    if not appliances:
+        return ""
+    return (
+        f" No home had training readings of {', '.join(appliances)}, so that use counts as other."
+    )
+
+
 def study_summary(results: Results) -> str:
     ending = "reached its target after" if results.reached_target else "ran"
     return (
         f"The study {ending} {len(results.rounds)} rounds without differential privacy, and kept "
         f"round {results.best_round}. Sites that took the finished model: {len(results.sites)}."
+        + untrained_note(results.untrained)
     )

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from wattshed.datasites.readings import JOULES_PER_KWH, LOAD, MAINS
+from wattshed.models.examples import plausible_load
 from wattshed.protocol.files import write_output
 from wattshed.protocol.tensors import Array
 
@@ -21,7 +23,8 @@ def estimates_table(
     """`mains_w`, each `<appliance>_w` and `other_w`, which together make up the home's load."""
     table = pd.DataFrame(estimate_w, grid.index, [f"{name}_w" for name in appliances], float)
     table = (table * 10 // 1) / 10  # rounding down keeps `other_w` from going negative
-    table[OTHER] = (grid[LOAD].round(1) - table.sum(axis=1, skipna=False)).round(1) + 0.0
+    split_w = grid[LOAD].where(np.isfinite(plausible_load(grid[LOAD].to_numpy())))
+    table[OTHER] = (split_w.round(1) - table.sum(axis=1)).round(1) + 0.0
     table.insert(0, MAINS, grid[MAINS].round(1))
     return table
 

@@ -31,7 +31,7 @@ def inspect(name: str, readings: Readings) -> Inspection:
     gap_s = max(round(span_s - readings.duration_s[np.isfinite(mains_w)].sum()), 0)
     problems = list(readings.problems)
     if gap_s:
-        problems.append(f"{gap_s / 3600:.3g} hours ({gap_s / span_s:.1%}) have no mains reading")
+        problems.append(f"{gap_s / 3600:,.2f} hours ({gap_s / span_s:.1%}) have no mains reading")
     return Inspection(
         file=name,
         first=moment(readings.start_s[0]),

@@ -11,9 +11,10 @@ from wattshed.datasites.release import Query, Refused
 from wattshed.datasites.requests import Request
 from wattshed.datasites.results import HomeResults, Kept
 from wattshed.datasites.site import Site
-from wattshed.models.disaggregation import Disaggregation, starting_weights
+from wattshed.models.disaggregation import Disaggregation
 from wattshed.models.examples import Series
-from wattshed.models.task import TRACE_DAYS, Task
+from wattshed.models.networks import starting_weights
+from wattshed.models.task import TRACE_DAYS, UNKNOWN_W, Task
 from wattshed.protocol.tensors import Tensors, flaw_in, shapes_of
 
 
@@ -54,6 +55,7 @@ class Participation:
         results = HomeResults(
             title=self.plan.about.title,
             interval_s=data.interval_s,
+            untrained=outcome.model.untrained,
             test_from=self.times[min(self.recipe.test.start, len(self.times) - 1)],
             scores=Task(self.plan).scores(outcome.test_sums),
         )
@@ -64,6 +66,9 @@ class Participation:
     def _traces(self) -> Tensors:
         steps = TRACE_DAYS * 86_400 // self.plan.data.interval_s
         # With `other_w`, the sum would give away the solar and battery readings.
-        table = self.kept.estimates().drop(columns=OTHER).tail(steps).dropna()
+        table = self.kept.estimates().tail(steps).dropna(subset=OTHER).drop(columns=OTHER)
         time_s = pd.DatetimeIndex(table.index).tz_convert(None).to_numpy().astype("M8[s]")
-        return {"time_s": time_s.astype(np.float64), "power_w": table.to_numpy(np.float32)}
+        return {
+            "time_s": time_s.astype(np.float64),
+            "power_w": table.fillna(UNKNOWN_W).to_numpy(np.float32),
+        }

@@ -17,6 +17,7 @@ ESTIMATES_FILE = "estimates.parquet"
 class HomeResults(Record):
     title: str
     interval_s: int
+    untrained: list[str]
     test_from: datetime
     scores: dict[str, Scores]  # empty in a home with no sub-meters
 

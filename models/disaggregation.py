@@ -9,7 +9,13 @@ from numpy.random import Generator
 from wattshed.models.batches import Batch, batches, simulated_examples
 from wattshed.models.disaggregator import Disaggregator
 from wattshed.models.examples import Series, cut_examples, split_by_time, without_outliers
-from wattshed.models.networks import appliance_of, build_network, load_weights, weights_of
+from wattshed.models.networks import (
+    appliance_of,
+    build_network,
+    load_weights,
+    trained_heads,
+    weights_of,
+)
 from wattshed.models.prediction import predict
 from wattshed.models.scores import SUMS, score_sums
 from wattshed.models.training import decayed, train
@@ -18,10 +24,6 @@ from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.updates import make_update
 
 FINE_TUNE_RATE_SHARE = 0.5
-
-
-def starting_weights(plan: Plan) -> Tensors:
-    return weights_of(build_network(plan.model, plan.data.appliances, plan.training.seed))
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ class Disaggregation:
                 for weights in variants.values()
             )
             finite = all(np.isfinite(tensor).all() for tensor in variants["fine_tuned"].values())
-            improved = self.examples.metered & (after <= before) & finite
+            no_worse = (after <= before) | ~trained_heads(self.plan, shared)
+            improved = self.examples.metered & no_worse & finite
         chosen = ["fine_tuned" if better else "shared" for better in improved]
         model = Disaggregator.of(self.plan, variants, chosen)
         test = self.series[self.test]
@@ -97,5 +100,6 @@ class Disaggregation:
     def _sums(self, weights: Tensors, steps: slice) -> Array:
         load_weights(self.network, weights)
         part = self.series[steps]
-        estimate_w = predict(self.network, part.load_w, self.plan.model.window_steps)
+        trained = trained_heads(self.plan, weights)
+        estimate_w = predict(self.network, part.load_w, self.plan.model.window_steps, trained)
         return score_sums(estimate_w, part.appliance_w, self.plan.data.appliances)

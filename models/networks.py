@@ -13,11 +13,12 @@ from torch.nn import functional
 
 from wattshed.models.appliances import facts_of
 from wattshed.models.features import FEATURE_COUNT, features_of
-from wattshed.protocol.plan import Model
-from wattshed.protocol.tensors import Tensors
+from wattshed.protocol.plan import Model, Plan
+from wattshed.protocol.tensors import Array, Tensors
 
 DILATIONS = (1, 2, 4, 8, 16, 32)
 MIN_SPREAD = 0.05
+ROUNDING = 1e-7  # by which the same starting weights may differ between processors
 
 
 class Heads(nn.Module):
@@ -154,3 +155,16 @@ def weights_of(network: nn.Module) -> Tensors:
 
 def load_weights(network: nn.Module, weights: Tensors) -> None:
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+def starting_weights(plan: Plan) -> Tensors:
+    return weights_of(build_network(plan.model, plan.data.appliances, plan.training.seed))
+
+
+def trained_heads(plan: Plan, weights: Tensors) -> Array:
+    """For each appliance, whether any home has trained its head. An untrained one gives noise."""
+    start = starting_weights(plan)
+    moved = {
+        appliance_of(name) for name in start if np.abs(weights[name] - start[name]).max() > ROUNDING
+    }
+    return np.array([name in moved for name in plan.data.appliances])

@@ -10,8 +10,8 @@ from wattshed.protocol.tensors import Array
 WINDOWS_AT_ONCE = 32
 
 
-def predict(network: Network, load_w: Array, window_steps: int) -> Array:
-    """[steps] to [steps, appliances] of watts, unknown wherever the load is.
+def predict(network: Network, load_w: Array, window_steps: int, wanted: Array) -> Array:
+    """[steps] to [steps, appliances] of watts, unknown wherever the load is or it is not `wanted`.
 
     Windows overlap by half and fade into each other, so the result has no seams.
     """
@@ -30,10 +30,11 @@ def predict(network: Network, load_w: Array, window_steps: int) -> Array:
             faded_w = network(windows[chosen]) * fade
             estimate_w[chosen] += faded_w[:, :half]
             estimate_w[chosen + 1] += faded_w[:, half:]
-    return within_load(estimate_w.flatten(0, 1)[half : half + len(load_w)].numpy(), load_w)
+    steps_w = estimate_w.flatten(0, 1)[half : half + len(load_w)].numpy()
+    return within_load(np.where(wanted, steps_w, np.nan), load_w)
 
 
 def within_load(estimate_w: Array, load_w: Array) -> Array:
     """Shrink estimates wherever together they exceed what the home used."""
-    room = np.maximum(load_w, 0) / np.maximum(estimate_w.sum(axis=1), 1e-6)
+    room = np.maximum(load_w, 0) / np.maximum(np.nansum(estimate_w, axis=1), 1e-6)
     return np.asarray(estimate_w * np.minimum(room, 1)[:, None], np.float32)

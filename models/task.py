@@ -10,6 +10,7 @@ from wattshed.protocol.updates import flaw_in_sizes, update_shapes
 
 TEST_SCORES = ("shared", "fine_tuned")
 TRACE_DAYS = 7
+UNKNOWN_W = -1e9  # stands for an untrained appliance in traces, since no answer may hold NaN
 LAST_TIME_S = 4_102_444_800  # the year 2100
 
 

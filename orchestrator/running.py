@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from wattshed.models.disaggregation import starting_weights
 from wattshed.models.disaggregator import Disaggregator
+from wattshed.models.networks import starting_weights
+from wattshed.models.task import UNKNOWN_W
 from wattshed.orchestrator.exchange import Sites
 from wattshed.orchestrator.progress import Lineage
 from wattshed.orchestrator.requests import site_statuses, submitted
@@ -50,7 +51,7 @@ def _collect_traces(engine: Engine, lineage: Lineage, sites: Sites) -> None:
     for label, answer in engine.exchange.answers(sites, *engine.question("traces", lineage, 0, {})):
         if isinstance(answer, dict):
             times = pd.to_datetime(answer["time_s"], unit="s", utc=True).rename("timestamp")
-            table = pd.DataFrame(answer["power_w"], times, columns)
+            table = pd.DataFrame(answer["power_w"], times, columns).replace(UNKNOWN_W, np.nan)
             text = table.to_csv(date_format="%Y-%m-%dT%H:%M:%SZ", float_format="%.1f")
             write_whole(paths[label], text.encode())
     engine.study.save(engine.progress)
@@ -63,7 +64,8 @@ def run_study(study: Study, on_round: OnRound = lambda _: None) -> Results:
         plan, (lineage,) = engine.plan, engine.progress.lineages
         start = starting_weights(plan)
         weights = engine.train(lineage, lambda: _consenting(study), start, on_round)
-        Disaggregator.shared(plan, weights).save(study.folder / MODEL_FILE)
+        model = Disaggregator.shared(plan, weights)
+        model.save(study.folder / MODEL_FILE)
         sites = _consenting(study)
         test_sums = _hand_out_model(engine, lineage, sites, weights)
         results = Results(
@@ -74,6 +76,7 @@ def run_study(study: Study, on_round: OnRound = lambda _: None) -> Results:
             rounds=lineage.rounds,
             best_round=lineage.best_round,
             reached_target=lineage.has_reached(plan.training.target_error),
+            untrained=model.untrained,
             scores=engine.task.scores(test_sums),
         )
         study.save(results)

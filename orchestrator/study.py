@@ -51,6 +51,7 @@ class Results(Record):
     rounds: list[Round]
     best_round: int
     reached_target: bool
+    untrained: list[str]  # appliances that no site meters
     scores: dict[str, Scores]
 
 

@@ -18,9 +18,9 @@ from wattshed.datasites.requests import all_requests
 from wattshed.datasites.runner import Runner
 from wattshed.datasites.site import Site
 from wattshed.lab.mock import write_mock_homes
-from wattshed.models.disaggregation import starting_weights
 from wattshed.models.examples import Series
 from wattshed.models.households import simulate_home
+from wattshed.models.networks import starting_weights
 from wattshed.orchestrator.requests import site_statuses, submit
 from wattshed.orchestrator.running import run_study
 from wattshed.orchestrator.study import Study

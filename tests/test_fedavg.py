@@ -5,9 +5,9 @@ from support import mock_series, tiny_plan
 
 from wattshed.datasites.participation import Participation
 from wattshed.datasites.requests import all_requests
-from wattshed.models.disaggregation import Disaggregation, starting_weights
+from wattshed.models.disaggregation import Disaggregation
 from wattshed.models.disaggregator import Disaggregator
-from wattshed.models.networks import build_network, load_weights
+from wattshed.models.networks import build_network, load_weights, starting_weights
 from wattshed.protocol.updates import apply_updates
 
 ONE_STEP = {

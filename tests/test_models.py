@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from support import mock_series, tiny_plan
 
 from wattshed.models.batches import batches, simulated_examples
-from wattshed.models.disaggregation import Disaggregation, starting_weights
+from wattshed.models.disaggregation import Disaggregation
 from wattshed.models.disaggregator import Disaggregator
 from wattshed.models.energy import mean_power_w
 from wattshed.models.examples import Series, cut_examples, without_outliers
 from wattshed.models.households import simulate_home
-from wattshed.models.networks import build_network
+from wattshed.models.networks import build_network, starting_weights
 from wattshed.models.prediction import predict
 from wattshed.models.scores import score_sums, scores_from
 from wattshed.protocol.errors import InputError
@@ -92,7 +92,9 @@ def test_simulation_adds_windows_and_other_loads_but_changes_no_real_label():
 def test_estimates_fit_the_load_and_are_unknown_only_where_it_is(seed, steps, window, network):
     plan, rng = tiny_plan(model={"network": network}), np.random.default_rng(seed)
     load_w = np.where(rng.random(steps) < rng.random(), np.nan, rng.uniform(-200, 3000, steps))
-    estimate_w = predict(build_network(plan.model, plan.data.appliances, seed), load_w, window)
+    estimate_w = predict(
+        build_network(plan.model, plan.data.appliances, seed), load_w, window, True
+    )
     known = np.isfinite(load_w)
     assert np.isnan(estimate_w[~known]).all()
     assert (estimate_w[known] >= 0).all()
@@ -113,7 +115,8 @@ def test_deepar_is_fed_its_own_estimate_of_the_step_before():
 
 def test_the_test_days_touch_neither_training_nor_validation_nor_the_own_model():
     plan = tiny_plan()
-    series, start = mock_series(plan, seed=0), starting_weights(plan)
+    series = mock_series(plan, seed=0)
+    start = {name: tensor + 0.1 for name, tensor in starting_weights(plan).items()}
 
     def all_but_test_scores():
         home = Disaggregation(plan, series, 0)
@@ -146,7 +149,7 @@ def test_each_network_learns_to_beat_always_off(model):
     start = starting_weights(plan)
     outcome = home.finish(apply_updates(start, home.update(start, 1)))
     assert scores_from(outcome.test_sums["fine_tuned"], plan.data.appliances).error < 0.85
-    assert outcome.model.description.variant_by_appliance["lights"] == "shared"
+    assert outcome.model.description.variant_by_appliance["lights"] is None
 
 
 def test_scores_follow_their_usual_definitions_and_pool_by_adding():
@@ -169,7 +172,9 @@ def test_scores_follow_their_usual_definitions_and_pool_by_adding():
 
 def test_a_model_file_reads_back_whole_or_not_at_all(tmp_path):
     plan, path = tiny_plan(data={"appliances": ["type", "heat_pump"]}), tmp_path / "model"
-    model = Disaggregator.shared(plan, starting_weights(plan))
+    model = Disaggregator.shared(
+        plan, {name: w + 0.1 for name, w in starting_weights(plan).items()}
+    )
     model.save(path)
     load_w = np.linspace(0, 3000, 100)
     np.testing.assert_array_equal(Disaggregator.load(path).estimate(load_w), model.estimate(load_w))
@@ -179,3 +184,12 @@ def test_a_model_file_reads_back_whole_or_not_at_all(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(InputError, match="damaged"):
             Disaggregator.load(path)
+
+
+def test_fine_tuning_leaves_the_shared_weights_to_appliances_that_the_home_lacks():
+    plan = tiny_plan()
+    shared = {name: tensor + 0.1 for name, tensor in starting_weights(plan).items()}
+    home = Disaggregation(plan, mock_series(plan, seed=0, without=["lights"]), 0)
+    chosen = home.finish(shared).model.description.variant_by_appliance
+    assert chosen["lights"] == "shared"
+    assert "fine_tuned" in chosen.values()

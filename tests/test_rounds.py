@@ -1,17 +1,19 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import request_at, running, until
 
 from wattshed.datasites import consent
+from wattshed.datasites.disaggregate import disaggregate
 from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.participation import Participation
 from wattshed.datasites.release import released_losses
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.runner import Runner
-from wattshed.models.disaggregation import starting_weights
 from wattshed.models.disaggregator import Disaggregator
+from wattshed.models.networks import starting_weights
 from wattshed.models.task import Task
 from wattshed.orchestrator.running import run_study
 from wattshed.protocol.errors import InputError
@@ -248,3 +250,14 @@ def test_a_study_that_no_site_finished_is_not_finished(federation):
     assert f.study.results() is None
     f.approve(f.site)
     assert f.run().sites == ["home_1"]
+
+
+def test_an_appliance_that_no_home_meters_is_unknown_everywhere(federation):
+    f = federation(outputs=["scores", "traces"], data={"appliances": ["fridge", "pool_pump"]})
+    assert f.approved(share_traces=True).run().untrained == ["pool_pump"]
+    split = [latest_finished(f.site)[1].estimates(), disaggregate(f.files[0], f.study.folder)]
+    for table in (*split, pd.read_csv(f.study.traces_folder / "home_1.csv")):
+        assert table["pool_pump_w"].isna().all()
+        assert table["fridge_w"].count() == 3 * 1440
+    for table in split:
+        np.testing.assert_allclose(table["fridge_w"] + table["other_w"], table["mains_w"])

@@ -10,7 +10,7 @@ import streamlit as st
 
 from wattshed.app.dashboard import charts
 from wattshed.app.dashboard.sources import sources_in
-from wattshed.app.wording import SCORES_KEY, score_rows, study_summary, verdict
+from wattshed.app.wording import SCORES_KEY, score_rows, study_summary, untrained_note, verdict
 from wattshed.datasites.estimates import energy_kwh
 from wattshed.datasites.release import released_losses
 from wattshed.datasites.results import latest_finished
@@ -53,7 +53,10 @@ def _show_home(site: Site, *, with_loss: bool) -> None:
         return
     request, kept = finished
     results = kept.results()
-    _show_split(kept.estimates().tz_convert(site.zone), results.interval_s, site.name)
+    estimates = kept.estimates().drop(columns=[f"{name}_w" for name in results.untrained])
+    _show_split(estimates.tz_convert(site.zone), results.interval_s, site.name)
+    if results.untrained:
+        st.caption(untrained_note(results.untrained))
     st.subheader("Scores in this home")
     if results.scores:
         _show_scores(results.scores)
