@@ -36,7 +36,7 @@ def _readings(site: Site, request: Request, plan: Plan) -> str:
     scope = approval.scope if approval else scope_asked(site, request)
     if scope is None or (layout := site.store.as_of(scope.imports).layout()) is None:
         return f"You have none at {data.interval_s} s or finer on the days that it asks for."
-    used = [MAINS, *SUPPLIES, *(f"{name}_w" for name in data.appliances)]
+    used = [MAINS, *SUPPLIES, *data.appliance_columns]
     meters = ", ".join(name.removesuffix("_w") for name in used if name in layout[0])
     first, end = (local_time(site, time_s) for time_s in scope.span_s)
     return f"Your {meters} readings from {first} to {end}, at {data.interval_s} s. They stay here."

@@ -24,13 +24,13 @@ class Participation:
         self.plan = plan = request.plan()
         self.kept = Kept(request.folder(site))
         self.weight_shapes = shapes_of(starting_weights(plan))
-        columns = [f"{name}_w" for name in plan.data.appliances]
+        columns = plan.data.appliance_columns
         self.scope = scope = request.approval.scope
         self.grid = site.store.as_of(scope.imports).on_grid(
             scope.span_s, plan.data.interval_s, columns
         )
-        self.times = pd.DatetimeIndex(self.grid.index)
-        dates = self.times.tz_convert(site.zone).tz_localize(None).to_numpy().astype("M8[D]")
+        local_times = pd.DatetimeIndex(self.grid.index).tz_convert(site.zone)
+        dates = local_times.tz_localize(None).to_numpy().astype("M8[D]")
         series = Series(self.grid[LOAD].to_numpy(), self.grid[columns].to_numpy(), dates)
         self.recipe = Disaggregation(plan, series, site_seed=zlib.crc32(site.name.encode()))
 
@@ -56,7 +56,6 @@ class Participation:
             title=self.plan.about.title,
             interval_s=data.interval_s,
             untrained=outcome.model.untrained,
-            test_from=self.times[min(self.recipe.test.start, len(self.times) - 1)],
             scores=Task(self.plan).scores(outcome.test_sums),
         )
         outcome.model.save(self.kept.model_path)

@@ -9,6 +9,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from wattshed.datasites.readings import Span
 from wattshed.datasites.site import Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import Plan
@@ -22,7 +23,7 @@ class Scope(BaseModel):
     """Which readings. Files added later are outside it, whatever days they hold."""
 
     imports: list[str]
-    span_s: tuple[float, float]
+    span_s: Span
 
 
 class Approval(BaseModel):

@@ -1,7 +1,6 @@
 """What a site keeps for its owner when a study ends."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
@@ -18,7 +17,6 @@ class HomeResults(Record):
     title: str
     interval_s: int
     untrained: list[str]
-    test_from: datetime
     scores: dict[str, Scores]  # empty in a home with no sub-meters
 
 

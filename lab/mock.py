@@ -15,8 +15,8 @@ def write_mock_homes(
     """The last `mains_only` of the homes have no sub-meters."""
     paths = []
     for number in range(1, homes + 1):
-        metered = Data().appliances if number <= homes - mains_only else ()
-        columns = ["mains_w", *(f"{name}_w" for name in metered)]
+        metered = Data().appliance_columns if number <= homes - mains_only else []
+        columns = ["mains_w", *metered]
         steps = days * 86_400 // INTERVAL_S
         text = mock_csv(columns, interval_s=INTERVAL_S, steps=steps, seed=[seed, number])
         paths.append(folder / f"home_{number}.csv")

@@ -47,7 +47,7 @@ def _collect_traces(engine: Engine, lineage: Lineage, sites: Sites) -> None:
         label: engine.study.traces_folder / f"{label}.csv" for label in engine.progress.finished
     }
     sites = {label: sites[label] for label in sites.keys() & paths if not paths[label].exists()}
-    columns = ["mains_w", *(f"{name}_w" for name in engine.plan.data.appliances)]
+    columns = ["mains_w", *engine.plan.data.appliance_columns]
     for label, answer in engine.exchange.answers(sites, *engine.question("traces", lineage, 0, {})):
         if isinstance(answer, dict):
             times = pd.to_datetime(answer["time_s"], unit="s", utc=True).rename("timestamp")

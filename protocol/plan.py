@@ -58,6 +58,10 @@ class Data(Section):
     validation_share: float = Field(0.1, gt=0, lt=1)
     test_share: float = Field(0.3, gt=0, lt=1)
 
+    @property
+    def appliance_columns(self) -> list[str]:
+        return [f"{name}_w" for name in self.appliances]
+
     @field_validator("appliances")
     @classmethod
     def _are_column_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
