@@ -13,13 +13,20 @@ from wattshed.protocol.errors import InputError
 BAD_INPUT = 2
 
 app = typer.Typer(
-    help="Split meter readings into appliances, with models trained where the readings live.",
+    help="Split and forecast electricity use, with models trained where the readings live.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they would print local variables, readings included
 )
-for command in (lab.demo, files.inspect, files.disaggregate, lab.simulate, files.dashboard):
+for command in (
+    lab.demo,
+    files.inspect,
+    files.disaggregate,
+    files.forecast,
+    lab.simulate,
+    files.dashboard,
+):
     app.command()(command)
 app.add_typer(site.app, name="site")
 app.add_typer(study.app, name="study")

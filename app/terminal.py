@@ -10,11 +10,19 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
-from wattshed.app.wording import SCORES_KEY, figure, score_rows, study_summary, verdict
+from wattshed.app.wording import (
+    SCORES_KEY,
+    figure,
+    group_summary,
+    score_rows,
+    study_summary,
+    verdict,
+)
 from wattshed.datasites.inspection import Inspection
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.site import Site
+from wattshed.orchestrator.group_forecast import GroupForecast
 from wattshed.orchestrator.progress import Round
 from wattshed.orchestrator.requests import SiteStatus, submitted
 from wattshed.orchestrator.rounds import OnRound
@@ -34,12 +42,13 @@ def _console(*, stderr: bool = False) -> Console:
 
 def print_table(rows: Sequence[Mapping[str, str]], *, numbers: bool = False) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for position, heading in enumerate(rows[0]):
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    for position, heading in enumerate(headings):
         table.add_column(
             heading, justify="right" if numbers and position else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*row.values())
+        table.add_row(*(row.get(heading, "n/a") for heading in headings))
     _console().print(table)
 
 
@@ -89,22 +98,29 @@ def print_results(results: Results) -> None:
     console.print(study_summary(results))
     if rows := score_rows(results.scores):
         print_table(rows, numbers=True)
-        console.print(SCORES_KEY, style="dim")
-    console.print(verdict(results.scores))
+        console.print(SCORES_KEY[results.task], style="dim")
+    console.print(verdict(results.task, results.scores))
 
 
-def print_homes(sites: Sequence[Site]) -> None:
+def print_homes(sites: Sequence[Site], task: str) -> None:
     """Each home's own scores, which in a real study only its owner sees."""
     rows = []
     for site in sites:
-        if (finished := latest_finished(site)) and (
-            own := score_rows(finished[1].results().scores)
-        ):
-            rows.append(
-                {"Home": site.name} | {k: v for k, v in own[-1].items() if k != "Appliance"}
-            )
+        finished = latest_finished(site, task)
+        if finished and (own := score_rows(finished[1].results().scores)):
+            rows.append({"Home": site.name} | dict(list(own[-1].items())[1:]))
     if rows:
         print_table(rows, numbers=True)
+
+
+def print_group_forecast(forecast: GroupForecast) -> None:
+    names = {"mains_w": "Total kW", "p10_w": "10% kW", "p90_w": "90% kW"}
+    rows = [
+        {"Hour": f"{hour:%H:%M}"} | {names[name]: f"{row[name] / 1000:,.1f}" for name in names}
+        for hour, row in forecast.table.tz_convert(forecast.timezone).iterrows()
+    ]
+    print_table(rows, numbers=True)
+    print(group_summary(forecast), flush=True)
 
 
 def _round_line(done: Round, rounds: int) -> str:
@@ -133,8 +149,8 @@ def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:
         print(notice)
     if study.results():
         print(f"Finished. For the scores: wattshed study report {study.folder}")
-    elif submission and (rounds := progress.lineages[0].rounds):
-        print(_round_line(rounds[-1], submission.plan.training.rounds))
+    elif submission and (rounds := progress.rounds):
+        print(_round_line(rounds[-1], submission.plan.most_rounds))
     else:
         print("Submitted, with no round run yet." if submission else "Not submitted yet.")
 
@@ -142,8 +158,8 @@ def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:
 @contextmanager
 def round_progress(study: Study) -> Iterator[OnRound]:
     """A bar on a terminal, and a line for each round anywhere else."""
-    rounds = submitted(study).plan.training.rounds
-    before, started = len(study.progress().lineages[0].rounds), monotonic()
+    rounds = submitted(study).plan.most_rounds
+    before, started = study.progress().last_round, monotonic()
     console = _console(stderr=True)
     columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:

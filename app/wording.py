@@ -1,21 +1,45 @@
 """Words and tables that the terminal and the dashboard share."""
 
-from wattshed.models.scores import Scores
+from collections import Counter
+from collections.abc import Mapping
+
+from wattshed.models.answers import AnyScores
+from wattshed.models.disaggregation.scores import Scores
+from wattshed.models.forecasting.scores import ForecastScores
+from wattshed.orchestrator.group_forecast import GroupForecast
 from wattshed.orchestrator.study import Results
 
+Rows = list[dict[str, str]]
+
 MODEL_NAMES = {"shared": "Shared", "fine_tuned": "Fine-tuned"}
-SCORES_KEY = (
-    "MAE is the mean absolute error, from the mains alone, on test days that no training saw. "
-    "Always off is the error of answering 0 W. Precision, recall and F1 are the fine-tuned "
-    "model's, for telling whether the appliance runs."
-)
+FORECAST_NAMES = {
+    "last_hour": "Last hour",
+    "last_week": "Same hour last week",
+    "seven_day_mean": "Mean of 7 days",
+} | MODEL_NAMES
+SCORES_KEY = {
+    "disaggregate": (
+        "MAE is the mean absolute error, from the mains alone, on test days that no training saw. "
+        "Always off is the error of answering 0 W. Precision, recall and F1 are the fine-tuned "
+        "model's, for telling whether the appliance runs."
+    ),
+    "forecast": (
+        "On test days that no training saw. MSE is the mean squared error as a share of each "
+        "site's own variance. A day ahead is from each midnight. In band is how often the truth "
+        "lay in the 10% to 90% band, which should be about 80%."
+    ),
+}
+ERROR_AXIS = {
+    "disaggregate": "Validation MAE (% of always-off's)",
+    "forecast": "Validation MSE (% of the 7-day mean's)",
+}
 
 
 def figure(value: float | None, spec: str) -> str:
     return "n/a" if value is None else format(value, spec)
 
 
-def score_rows(scores: dict[str, Scores]) -> list[dict[str, str]]:
+def _appliance_rows(scores: dict[str, Scores]) -> Rows:
     if scores.keys() != MODEL_NAMES.keys():
         return []
     shared, tuned = (
@@ -36,13 +60,36 @@ def score_rows(scores: dict[str, Scores]) -> list[dict[str, str]]:
     ]
 
 
-def verdict(scores: dict[str, Scores]) -> str:
+def _forecast_rows(scores: dict[str, ForecastScores]) -> Rows:
+    rows = []
+    for name in filter(scores.__contains__, FORECAST_NAMES):
+        rows.append({"Forecast": FORECAST_NAMES[name]})
+        horizons = {"Next hour": scores[name].next_hour, "Day ahead": scores[name].day_ahead}
+        for horizon, score in horizons.items():
+            if score:
+                rows[-1][f"{horizon} MSE"] = figure(score.mse, ".3f")
+                rows[-1][f"{horizon} RMSE W"] = figure(score.rmse_w, ",.0f")
+                rows[-1][f"{horizon} in band"] = figure(score.coverage, ".0%")
+    return rows
+
+
+def score_rows(scores: Mapping[str, AnyScores]) -> Rows:
+    """The last row is the fine-tuned model's, over all appliances."""
+    splits = {name: one for name, one in scores.items() if isinstance(one, Scores)}
+    forecasts = {name: one for name, one in scores.items() if isinstance(one, ForecastScores)}
+    return _appliance_rows(splits) or _forecast_rows(forecasts)
+
+
+def verdict(task: str, scores: Mapping[str, AnyScores]) -> str:
     shares = [
         f"{label.lower()} {figure(scores[name].error, '.0%')}"
         for name, label in MODEL_NAMES.items()
         if name in scores
     ]
-    return f"Mean MAE as a share of always-off's: {', '.join(shares)}." if shares else "No scores."
+    measure = "Mean MAE as a share of always-off's"
+    if task == "forecast":
+        measure = "MSE as a share of the 7-day mean's, averaged over sites"
+    return f"{measure}: {', '.join(shares)}." if shares else "No scores."
 
 
 def untrained_note(appliances: list[str]) -> str:
@@ -53,10 +100,29 @@ def untrained_note(appliances: list[str]) -> str:
     )
 
 
+def _clusters_note(results: Results) -> str:
+    if results.method == "basic":
+        return ""
+    sizes = [str(size) for _, size in sorted(Counter(results.clusters.values()).items())]
+    return f" Sites in each final cluster: {', '.join(sizes)}."
+
+
 def study_summary(results: Results) -> str:
     ending = "reached its target after" if results.reached_target else "ran"
+    kept = "the last" if results.method == "adaptive" else f"round {results.best_round}"
     return (
         f"The study {ending} {len(results.rounds)} rounds without differential privacy, and kept "
-        f"round {results.best_round}. Sites that took the finished model: {len(results.sites)}."
+        f"{kept}. Sites that took the finished model: {len(results.sites)}."
+        + _clusters_note(results)
         + untrained_note(results.untrained)
+    )
+
+
+def group_summary(forecast: GroupForecast) -> str:
+    absent = forecast.homes - forecast.homes_counted
+    return (
+        f"The group will use {sum(forecast.mains_w) / 1000:,.1f} kWh on {forecast.day} "
+        f"({forecast.timezone}). Homes counted: {forecast.homes_counted} of {forecast.homes}."
+        + " The total and its band allow for the absent ones."
+        * bool(absent)
     )

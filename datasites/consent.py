@@ -23,6 +23,7 @@ from wattshed.protocol.request import Files, revision_of, runnable_plan
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
 
 DAY_S = 86_400
+NO_DAYS = 0.0, 0.0
 
 
 def _decide(
@@ -86,14 +87,13 @@ def _require_current(request: Request) -> None:
         raise InputError(f"Request {request.number} was replaced. Decide on the newer one.")
 
 
-def _days_asked(site: Site, data: Data) -> Span:
+def days_asked(site: Site, data: Data) -> Span:
     def midnight_s(day: date) -> float:
         return datetime.combine(day, datetime.min.time(), site.zone).timestamp()
 
-    last_day = data.last_day and min(data.last_day, date(9000, 1, 1))
     return (
         midnight_s(data.first_day) if data.first_day else -float("inf"),
-        midnight_s(last_day + timedelta(days=1)) if last_day else float("inf"),
+        midnight_s(data.last_day + timedelta(days=1)) if data.last_day else float("inf"),
     )
 
 
@@ -104,8 +104,11 @@ def scope_asked(site: Site, request: Request) -> Scope | None:
     """
     if request.approval and released_so_far(site, request):
         return request.approval.scope
-    data, imports = request.plan().data, site.store.imports()
-    span = site.store.as_of(imports).span_s(data.interval_s, within=_days_asked(site, data))
+    plan, imports = request.plan(), site.store.imports()
+    store, interval_s = site.store.as_of(imports), plan.data.interval_s
+    span = store.span_s(interval_s, within=days_asked(site, plan.data))
+    if span is None and plan.task == "forecast" and store.span_s(interval_s):
+        span = NO_DAYS  # a newcomer has only later readings, and still gets the model
     return Scope(imports=imports, span_s=span) if span else None
 
 
@@ -115,6 +118,7 @@ def approve(
     *,
     accept_no_privacy: bool,
     share_traces: bool = False,
+    share_forecasts: bool = False,
     days: float | None = None,
     by_rule: bool = False,
 ) -> Approval:
@@ -131,6 +135,8 @@ def approve(
         )
     if share_traces and "traces" not in plan.outputs:
         raise InputError("This study does not ask for traces. Leave out --share-traces.")
+    if share_forecasts and "group_forecast" not in plan.outputs:
+        raise InputError("This study makes no group forecast. Leave out --share-forecasts.")
     scope = scope_asked(site, request)
     if scope is None:
         raise InputError(
@@ -144,6 +150,7 @@ def approve(
         expires_s=time.time() + days * DAY_S,
         scope=scope,
         traces=share_traces,
+        forecasts=share_forecasts,
         by_rule=by_rule,
     )
     with site.database.transaction() as db:
@@ -172,7 +179,7 @@ def revoke(site: Site, request: Request, reason: str = "") -> bool:
 
 
 def add_rule(site: Site, enrolment: Enrolment, *, accept_no_privacy: bool, days: float) -> None:
-    """Approve this analyst's standard code unasked. A rule follows the key and shares no traces."""
+    """Approve this analyst's standard code unasked. A rule follows the key and shares no extras."""
     if not accept_no_privacy:
         raise InputError(
             "Studies have no differential privacy, so what leaves could reveal your readings. "

@@ -36,8 +36,9 @@ CREATE TABLE receipts (
     question_sha256 TEXT NOT NULL, answer_sha256 TEXT NOT NULL, answer_bytes INTEGER NOT NULL,
     loss REAL,
     answer BLOB,
-    PRIMARY KEY (request, kind, period, round)
+    PRIMARY KEY (request, kind, round)
 );
+CREATE INDEX latest_answers ON receipts (request, kind) WHERE answer IS NOT NULL;
 PRAGMA user_version = {FORMAT};
 """
 LOCK_WAIT_S = 60

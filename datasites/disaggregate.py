@@ -6,33 +6,16 @@ import numpy as np
 import pandas as pd
 
 from wattshed.datasites.estimates import estimates_table
+from wattshed.datasites.hours import history_of_load
 from wattshed.datasites.readers import read_meter_file
 from wattshed.datasites.readings import LOAD, grid_edges_s, on_grid
-from wattshed.datasites.results import latest_finished
+from wattshed.datasites.results import model_for
 from wattshed.datasites.site import Site, is_site
 from wattshed.datasites.zones import zone_named
-from wattshed.models.disaggregator import Disaggregator
+from wattshed.models.curves import typical_week
+from wattshed.models.disaggregation.disaggregator import Disaggregator
+from wattshed.models.model_file import ModelFile, reading_model
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.files import MODEL_FILE
-
-
-def _model_path(source: Path, model: Path | None) -> Path:
-    folder = model or source
-    if is_site(folder):
-        if finished := latest_finished(Site(folder)):
-            return finished[1].model_path
-        raise InputError(f"{folder} has finished no study yet. Give --model a finished study.")
-    if model is None:
-        raise InputError(
-            "A file needs a model. Give --model the folder of a finished study or of a site; "
-            "`wattshed demo` makes both."
-        )
-    path = model if model.is_file() else model / MODEL_FILE
-    if not path.is_file():
-        raise InputError(
-            f"{model} holds no model. Give --model a finished study's or a site's folder."
-        )
-    return path
 
 
 def _grid(source: Path, interval_s: int, timezone: str | None) -> pd.DataFrame:
@@ -51,7 +34,18 @@ def _grid(source: Path, interval_s: int, timezone: str | None) -> pd.DataFrame:
 
 
 def disaggregate(source: Path, model: Path | None, timezone: str | None = None) -> pd.DataFrame:
-    disaggregator = Disaggregator.load(_model_path(source, model))
-    grid = _grid(source, disaggregator.description.interval_s, timezone)
+    if (path := model_for(source, model, "disaggregate")) is None:
+        raise InputError(
+            f"{source} needs a model. Give --model the folder of a finished study or of a site; "
+            "`wattshed demo` makes both."
+        )
+    file = ModelFile.load(path, "disaggregate")
+    with reading_model(path):
+        interval_s = Disaggregator.from_stored(file.models[0]).description.interval_s
+    grid = _grid(source, interval_s, timezone)
+    zone = Site(source).zone if is_site(source) else zone_named(timezone)
+    stored = file.matching(lambda: typical_week(history_of_load(grid, zone)))
+    with reading_model(path):
+        disaggregator = Disaggregator.from_stored(stored)
     estimate_w = disaggregator.estimate(grid[LOAD].to_numpy(np.float32))
     return estimates_table(grid, estimate_w, disaggregator.appliances)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from wattshed.datasites.readings import JOULES_PER_KWH, LOAD, MAINS
-from wattshed.models.examples import plausible_load
+from wattshed.models.disaggregation.examples import plausible_load
 from wattshed.protocol.files import write_output
 from wattshed.protocol.tensors import Array
 

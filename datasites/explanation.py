@@ -1,16 +1,20 @@
 """A request in plain words, for an owner to decide on."""
 
+import re
+from collections import Counter
 from datetime import datetime
 from importlib.resources import files
 
-from wattshed.datasites.consent import scope_asked
-from wattshed.datasites.readings import MAINS, SUPPLIES
+from wattshed.datasites.consent import NO_DAYS, scope_asked
+from wattshed.datasites.readings import CONDITIONS, MAINS, SUPPLIES
 from wattshed.datasites.release import released_so_far
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
-from wattshed.models.task import TRACE_DAYS
+from wattshed.models.answers import TRACE_DAYS
+from wattshed.models.forecasting.group import GROUP_SIZE, PAST_DAYS
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import Plan
+from wattshed.protocol.messages import CLUSTERING
+from wattshed.protocol.plan import AnyPlan, ForecastPlan
 from wattshed.protocol.request import RECIPES
 from wattshed.protocol.text import printable
 
@@ -24,6 +28,15 @@ RELEASE_WORDS = {
     "validate": "validation scores",
     "finish": "final reports",
     "traces": "traces",
+    "readiness": "roll calls for the group's forecast",
+    "group_forecast": "shares of the group's forecast",
+} | dict.fromkeys(CLUSTERING, "clustering answers")
+SCORES = {
+    "disaggregate": (
+        "Scores: for each sub-metered appliance, the model's errors, and the appliance's total "
+        "energy and running time on the days used for checking."
+    ),
+    "forecast": "Scores: the total errors of the model and of simple guesses on the days checked.",
 }
 
 
@@ -31,26 +44,49 @@ def local_time(site: Site, time_s: float) -> str:
     return f"{datetime.fromtimestamp(time_s, site.zone):%Y-%m-%d %H:%M}"
 
 
-def _readings(site: Site, request: Request, plan: Plan) -> str:
+def _readings(site: Site, request: Request, plan: AnyPlan) -> str:
     approval, data = request.live_approval, plan.data
     scope = approval.scope if approval else scope_asked(site, request)
     if scope is None or (layout := site.store.as_of(scope.imports).layout()) is None:
         return f"You have none at {data.interval_s} s or finer on the days that it asks for."
-    used = [MAINS, *SUPPLIES, *data.appliance_columns]
-    meters = ", ".join(name.removesuffix("_w") for name in used if name in layout[0])
+    if scope.span_s == NO_DAYS:
+        return "None for training, as you have none on the study's days. You still get the model."
+    extra = (
+        CONDITIONS if isinstance(plan, ForecastPlan) else (*SUPPLIES, *plan.data.appliance_columns)
+    )
+    used = [name for name in (MAINS, *extra) if name in layout[0]]
+    meters = ", ".join(re.sub("_(w|c|pct)$", "", name) for name in used)
     first, end = (local_time(site, time_s) for time_s in scope.span_s)
     return f"Your {meters} readings from {first} to {end}, at {data.interval_s} s. They stay here."
 
 
-def _what_leaves(plan: Plan) -> str:
+def _clustering(plan: AnyPlan) -> str:
+    curve = "your average week, hour by hour"
+    if plan.period_edges:
+        curve = "your use in every hour of the training days"
+    each = f" in each {plan.clustering.period}" if plan.is_adaptive else ""
+    return (
+        f"Which group of similar sites you belong to{each}. To find the groups, {curve} is "
+        f"scaled, masked and added to that of at least {plan.clustering.min_sites - 1} others. "
+        "The analyst sees only the sums, but by comparing them could still work out yours."
+    )
+
+
+def _what_leaves(plan: AnyPlan) -> str:
     lines = [
-        f"Up to {plan.training.rounds} model updates learnt from your readings, each with its "
+        f"Up to {plan.most_rounds} model updates learnt from your readings, each with its "
         "training loss and the amount of data behind it."
     ]
+    if plan.clustering.method != "basic":
+        lines.append(_clustering(plan))
     if "scores" in plan.outputs:
+        lines.append(SCORES[plan.task])
+    if "group_forecast" in plan.outputs:
         lines.append(
-            "Scores: for each sub-metered appliance, the model's errors, and the appliance's "
-            "total energy and running time on the days used for checking."
+            "Only if you add --share-forecasts: for any day asked while the approval lasts, your "
+            f"hourly forecast and its errors over the {PAST_DAYS} days before, masked and added "
+            f"to those of at least {GROUP_SIZE - 1} others, and when your readings end. This uses "
+            "readings that you add later too. Comparing sums could show your hourly use."
         )
     if "traces" in plan.outputs:
         lines.append(
@@ -60,14 +96,29 @@ def _what_leaves(plan: Plan) -> str:
     return "\n".join(lines)
 
 
-def _how_long(site: Site, request: Request, plan: Plan) -> str:
+def _how_long(site: Site, request: Request, plan: AnyPlan) -> str:
     lasts = f"An approval lasts {plan.about.approval_days} days"
     if approval := request.approval:
         giver = "Your standing rule's" if approval.by_rule else "Your"
-        traces = ", with traces," if approval.traces else ""
-        lasts = f"{giver} approval{traces} was given until {local_time(site, approval.expires_s)}"
+        extra = ", with traces," * approval.traces + ", with forecasts," * approval.forecasts
+        lasts = f"{giver} approval{extra} was given until {local_time(site, approval.expires_s)}"
     kept = f"The analyst says that results are kept for {plan.about.retention_days} days."
     return f"{lasts}, and you can revoke it at any time. {kept}"
+
+
+def _gain(plan: AnyPlan) -> str:
+    if isinstance(plan, ForecastPlan):
+        return "A model that forecasts your use up to four days ahead."
+    return f"A model, and your use split into {', '.join(plan.data.appliances)}."
+
+
+def _left_so_far(site: Site, request: Request) -> str:
+    counts, sizes = Counter[str](), Counter[str]()
+    for kind, (count, size) in released_so_far(site, request).items():
+        counts[RELEASE_WORDS[kind]] += count
+        sizes[RELEASE_WORDS[kind]] += size
+    parts = [f"{what}: {counts[what]} ({size / 1000:,.0f} KB)" for what, size in sizes.items()]
+    return ", ".join(parts) or "nothing"
 
 
 def explain(site: Site, request: Request) -> dict[str, str]:
@@ -82,10 +133,6 @@ def explain(site: Site, request: Request) -> dict[str, str]:
     except InputError:
         return heading | {"Code": "This site cannot run it. Add --code to read it."}
     about = plan.about
-    released = [
-        f"{RELEASE_WORDS[kind]}: {count} ({size / 1000:,.0f} KB)"
-        for kind, (count, size) in released_so_far(site, request).items()
-    ]
     return heading | {
         "Title": about.title,
         "Who asks": f"{about.responsible} ({about.contact})",
@@ -96,10 +143,10 @@ def explain(site: Site, request: Request) -> dict[str, str]:
         "What will leave": _what_leaves(plan),
         "Privacy": NO_PRIVACY,
         "For how long": _how_long(site, request, plan),
-        "What you get": f"A model, and your use split into {', '.join(plan.data.appliances)}.",
+        "What you get": _gain(plan),
         "Code": "Standard: this site runs its own installed copy. Add --code to read it.",
         "Hash": request.digest,
-        "Left so far": ", ".join(released) or "nothing",
+        "Left so far": _left_so_far(site, request),
     }
 
 
@@ -110,6 +157,8 @@ def code_of(request: Request) -> dict[str, str]:
         package, _, recipe = RECIPES[request.plan().task][0].rpartition(".")
     except InputError:
         return sources
-    modules = [module for module in files(package).iterdir() if module.name.endswith(".py")]
-    modules.sort(key=lambda module: (module.name != f"{recipe}.py", module.name))
-    return sources | {f"{package}/{one.name}": one.read_text("utf-8") for one in modules}
+    for folder in (package, package.rpartition(".")[0]):
+        modules = [module for module in files(folder).iterdir() if module.name.endswith(".py")]
+        modules.sort(key=lambda module: (module.name != f"{recipe}.py", module.name))
+        sources |= {f"{folder}/{one.name}": one.read_text("utf-8") for one in modules}
+    return sources

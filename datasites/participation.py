@@ -1,73 +1,132 @@
-"""Working out a site's answers in one approved study, with the installed recipe."""
+"""Working out a site's answers in one approved study: the part that both tasks share."""
 
 import zlib
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from wattshed.datasites.estimates import OTHER, estimates_table
-from wattshed.datasites.readings import LOAD
-from wattshed.datasites.release import Query, Refused
+from wattshed.datasites.release import Query, Refused, masker_of
 from wattshed.datasites.requests import Request
 from wattshed.datasites.results import HomeResults, Kept
 from wattshed.datasites.site import Site
-from wattshed.models.disaggregation import Disaggregation
-from wattshed.models.examples import Series
-from wattshed.models.networks import starting_weights
-from wattshed.models.task import TRACE_DAYS, UNKNOWN_W, Task
-from wattshed.protocol.tensors import Tensors, flaw_in, shapes_of
+from wattshed.models.answers import is_sound_search, scores_of
+from wattshed.models.curves import Curves, curves_of, nearest, typical_week, weekly_curve
+from wattshed.models.disaggregation.recipe import Disaggregation
+from wattshed.models.forecasting.history import WEEK, History
+from wattshed.models.forecasting.recipe import Forecasting
+from wattshed.models.model_file import WEEKS, ModelFile, Stored
+from wattshed.models.schedule import Schedule
+from wattshed.models.tasks import shared_model
+from wattshed.models.weights import weights_of
+from wattshed.protocol.messages import CLUSTERING
+from wattshed.protocol.plan import AnyPlan
+from wattshed.protocol.tensors import Shapes, Tensors, flaw_in, shapes_of, under
 
 
-class Participation:
+def require(question: Tensors, shapes: Shapes) -> None:
+    if flaw_in(question, shapes):
+        raise Refused("outside_plan")
+
+
+class Participation(ABC):
+    plan: AnyPlan
+    recipe: Disaggregation | Forecasting
+
     def __init__(self, site: Site, request: Request) -> None:
         assert request.approval is not None
-        self.plan = plan = request.plan()
+        self.site, self.scope = site, request.approval.scope
         self.kept = Kept(request.folder(site))
-        self.weight_shapes = shapes_of(starting_weights(plan))
-        columns = plan.data.appliance_columns
-        self.scope = scope = request.approval.scope
-        self.grid = site.store.as_of(scope.imports).on_grid(
-            scope.span_s, plan.data.interval_s, columns
-        )
-        local_times = pd.DatetimeIndex(self.grid.index).tz_convert(site.zone)
-        dates = local_times.tz_localize(None).to_numpy().astype("M8[D]")
-        series = Series(self.grid[LOAD].to_numpy(), self.grid[columns].to_numpy(), dates)
-        self.recipe = Disaggregation(plan, series, site_seed=zlib.crc32(site.name.encode()))
+        self.site_seed = zlib.crc32(site.name.encode())
+        self.public_key = masker_of(site, request).public_key
+
+    @abstractmethod
+    def hourly(self, *, training_only: bool) -> History:
+        """The approved readings by the hour."""
+
+    @abstractmethod
+    def own_model(self, shared: Tensors) -> tuple[Stored, list[str], Tensors]:
+        """The fine-tuned model, what it was never taught, and the test sums."""
+
+    @abstractmethod
+    def extra_output(self, query: Query) -> Tensors:
+        """The answer to a query that comes after the finish."""
+
+    @cached_property
+    def _weight_shapes(self) -> Shapes:
+        return shapes_of(weights_of(self.recipe.network))
+
+    @cached_property
+    def _curves(self) -> Curves:
+        return curves_of(self.hourly(training_only=True), self.plan)
+
+    @cached_property
+    def _schedule(self) -> Schedule:
+        clusters = self.plan.clustering.method != "basic"
+        has_curve = self._curves.known if clusters else np.ones(1, bool)
+        return Schedule(self.plan, self.recipe.example_dates, has_curve)
 
     def answer(self, query: Query) -> Tensors:
-        kind, weights = query.header.kind, query.weights
-        if flaw_in(weights, {} if kind == "traces" else self.weight_shapes):
-            raise Refused("outside_plan")
-        match kind:
+        header, question = query.header, query.tensors
+        if header.kind in CLUSTERING:
+            return self._clustering(query)
+        match header.kind:
             case "train":
-                if not len(self.recipe.examples):
+                require(question, self._weight_shapes)
+                if (lesson := self._schedule.lesson(header.round)) is None:
                     raise Refused("no_examples")
-                return self.recipe.update(weights, query.header.round)
+                return self.recipe.update(question, lesson, header.round)
             case "validate":
-                return {"validation": self.recipe.validation_sums(weights)}
+                require(question, self._weight_shapes)
+                return {"validation": self.recipe.validation_sums(question)}
             case "finish":
-                return self._finish(weights)
-            case "traces":
-                return self._traces()
+                return self._finish(question, header.cluster)
+        return self.extra_output(query)
 
-    def _finish(self, weights: Tensors) -> Tensors:
-        outcome, data = self.recipe.finish(weights), self.plan.data
-        results = HomeResults(
-            title=self.plan.about.title,
-            interval_s=data.interval_s,
-            untrained=outcome.model.untrained,
-            scores=Task(self.plan).scores(outcome.test_sums),
+    def _clustering(self, query: Query) -> Tensors:
+        kind, question, trains_in = query.header.kind, query.tensors, self._schedule.trains_in
+        if not trains_in.any():
+            raise Refused("no_examples")
+        if kind == "roll_call":
+            require(question, {})
+            return {"key": self.public_key, "trains_in": trains_in.astype(np.float32)}
+        if not is_sound_search(self.plan, kind, question):
+            raise Refused("outside_plan")
+        if kind == "shapes":
+            return weekly_curve(self.hourly(training_only=True)).sums(question)
+        curves = replace(self._curves, known=trains_in)
+        return curves.labels(question) if kind == "assign" else curves.sums(question)
+
+    def _finish(self, question: Tensors, first_cluster: int) -> Tensors:
+        """A site with a cluster is offered that one model. Any other is offered all, and picks."""
+        weeks = question.get(WEEKS, np.empty(0))
+        require({WEEKS: weeks}, {WEEKS: (None, WEEK)})
+        if not 0 < len(weeks) <= self.plan.clustering.most_clusters:
+            raise Refused("outside_plan")
+        offered = [under(str(place), question) for place in range(len(weeks))]
+        for weights in offered:
+            require(weights, self._weight_shapes)
+        hours, plan = self.hourly(training_only=False), self.plan
+        cluster, untrained = None, list[str]()
+        if np.isfinite(hours.demand_w).any():
+            before_test = self.hourly(training_only=True)
+            known = before_test if np.isfinite(before_test.demand_w).any() else hours
+            place = nearest(typical_week(known), weeks)
+            model, untrained, sums = self.own_model(offered[place])
+            cluster, file = first_cluster + place, ModelFile(plan.task, [model])
+        else:  # it will be matched by its later readings, each time it is used
+            sums = self.own_model(offered[0])[2]
+            file = ModelFile(plan.task, [shared_model(plan, one) for one in offered], weeks)
+        file.save(self.kept.model_path)
+        self.kept.save_results(
+            HomeResults(
+                task=plan.task,
+                title=plan.about.title,
+                interval_s=plan.data.interval_s,
+                cluster=cluster,
+                untrained=untrained,
+                scores=scores_of(plan, sums),
+            )
         )
-        outcome.model.save(self.kept.model_path)
-        self.kept.save(results, estimates_table(self.grid, outcome.estimate_w, data.appliances))
-        return outcome.test_sums if "scores" in self.plan.outputs else {}
-
-    def _traces(self) -> Tensors:
-        steps = TRACE_DAYS * 86_400 // self.plan.data.interval_s
-        # With `other_w`, the sum would give away the solar and battery readings.
-        table = self.kept.estimates().tail(steps).dropna(subset=OTHER).drop(columns=OTHER)
-        time_s = pd.DatetimeIndex(table.index).tz_convert(None).to_numpy().astype("M8[s]")
-        return {
-            "time_s": time_s.astype(np.float64),
-            "power_w": table.fillna(UNKNOWN_W).to_numpy(np.float32),
-        }
+        return sums if "scores" in plan.outputs else {}

@@ -13,7 +13,8 @@ from wattshed.protocol.tensors import Array
 
 MAINS = "mains_w"
 SUPPLIES = ("solar_w", "battery_w")
-CONDITIONS = ("temperature_c", "humidity_pct", "holiday")
+TEMPERATURE = "temperature_c"
+CONDITIONS = (TEMPERATURE, "humidity_pct", "holiday")
 LOAD = "load"  # mains plus supplies; it has no unit suffix, so no appliance can take its name
 
 JOULES_PER_KWH = 3.6e6
@@ -23,6 +24,12 @@ STEADY_RUN = 6  # this many equal steps in a row are an interval, not a string o
 MIN_COVERAGE = 0.5
 
 Span = tuple[float, float]  # from and until, in seconds since 1970
+ALL_TIME = -float("inf"), float("inf")
+
+
+def times_s_of(table: pd.DataFrame) -> Array:
+    times = pd.DatetimeIndex(table.index).tz_convert(None).to_numpy()
+    return np.asarray(times.astype("M8[s]").astype(np.float64))
 
 
 def moment(time_s: float) -> datetime:
@@ -55,6 +62,14 @@ class Readings:
         columns = {name: values[rows] for name, values in self.columns.items()}
         return Readings(self.start_s[rows], self.duration_s[rows], columns)
 
+    def hidden_from(self, time_s: float, *, but: str) -> "Readings":
+        """With gaps in all columns but one, from this time on."""
+        columns = {
+            name: values if name == but else np.where(self.start_s < time_s, values, np.nan)
+            for name, values in self.columns.items()
+        }
+        return Readings(self.start_s, self.duration_s, columns)
+
     def span_s(self, interval_s: float) -> Span | None:
         """The extent of the mains readings that are fine enough for this interval."""
         rows = self.fine_enough(interval_s) & np.isfinite(self.columns[MAINS])
@@ -73,14 +88,15 @@ def durations_s(start_s: Array) -> Array:
     return np.append(np.where(steps_s <= local_s * JITTER, steps_s, local_s), local_s[-1])
 
 
-def grid_edges_s(first_s: float, end_s: float, interval_s: float) -> Array:
-    first, end = np.floor(first_s / interval_s), np.ceil(end_s / interval_s)
+def grid_edges_s(first_s: float, end_s: float, interval_s: float, offset_s: float = 0) -> Array:
+    first = np.floor((first_s - offset_s) / interval_s)
+    end = max(np.ceil((end_s - offset_s) / interval_s), first + 1)
     if end - first > MAX_GRID_STEPS:
         raise InputError(
             f"The readings from {moment(first_s):%Y-%m-%d} to {moment(end_s):%Y-%m-%d} make over "
             f"{MAX_GRID_STEPS:,} steps of {interval_s:g} s. Use a shorter span of days."
         )
-    return np.asarray(np.arange(first, end + 1) * interval_s)
+    return np.asarray(np.arange(first, end + 1) * interval_s + offset_s)
 
 
 def resample(start_s: Array, end_s: Array, values: Array, edges_s: Array) -> Array:

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from wattshed.datasites.readings import Span
 from wattshed.datasites.site import Site
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import Plan
+from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.request import Files, Standing, digest_of, runnable_plan
 
 Decision = Literal["waiting", "approved", "rejected", "revoked", "replaced"]
@@ -33,6 +33,7 @@ class Approval(BaseModel):
     expires_s: float
     scope: Scope
     traces: bool
+    forecasts: bool  # its part in the group's forecast, from later readings too
     by_rule: bool
 
 
@@ -64,7 +65,7 @@ class Request:
         """The study's name without the suffix that makes it unique."""
         return self.study.rpartition("-")[0] or self.study
 
-    def plan(self) -> Plan:
+    def plan(self) -> AnyPlan:
         try:
             return runnable_plan(self.files)
         except ValueError as cause:

@@ -6,18 +6,21 @@ from pathlib import Path
 import pandas as pd
 
 from wattshed.datasites.requests import Request, all_requests
-from wattshed.datasites.site import Site
-from wattshed.models.scores import Scores
+from wattshed.datasites.site import Site, is_site
+from wattshed.models.answers import AnyScores
+from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import MODEL_FILE, RESULTS_FILE, Record, write_whole
 
 ESTIMATES_FILE = "estimates.parquet"
 
 
 class HomeResults(Record):
+    task: str
     title: str
     interval_s: int
+    cluster: int | None  # none where the site had no readings in the study to be matched by
     untrained: list[str]
-    scores: dict[str, Scores]  # empty in a home with no sub-meters
+    scores: dict[str, AnyScores]  # empty where there was nothing to score against
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,11 @@ class Kept:
     def model_path(self) -> Path:
         return self.folder / MODEL_FILE
 
-    def save(self, results: HomeResults, estimates: pd.DataFrame) -> None:
-        write_whole(self.folder / ESTIMATES_FILE, estimates.to_parquet(compression="zstd"))
+    def save_results(self, results: HomeResults) -> None:
         results.save(self.folder / RESULTS_FILE)
+
+    def save_estimates(self, estimates: pd.DataFrame) -> None:
+        write_whole(self.folder / ESTIMATES_FILE, estimates.to_parquet(compression="zstd"))
 
     def results(self) -> HomeResults:
         return HomeResults.load(self.folder / RESULTS_FILE)
@@ -39,9 +44,27 @@ class Kept:
         return pd.read_parquet(self.folder / ESTIMATES_FILE)
 
 
-def latest_finished(site: Site) -> tuple[Request, Kept] | None:
-    finished = [request for request in all_requests(site) if request.finished_s]
+def latest_finished(site: Site, task: str) -> tuple[Request, Kept] | None:
+    ended = (request for request in all_requests(site) if request.finished_s)
+    finished = [one for one in ended if Kept(one.folder(site)).results().task == task]
     if not finished:
         return None
     request = max(finished, key=lambda request: request.finished_s or 0)
     return request, Kept(request.folder(site))
+
+
+def model_for(source: Path, model: Path | None, task: str) -> Path | None:
+    """The file that `--model` names, or else a site's own. None if there is neither."""
+    folder = model or source
+    if is_site(folder) and (finished := latest_finished(Site(folder), task)):
+        return finished[1].model_path
+    if model is None:
+        return None
+    if is_site(model):
+        raise InputError(f'{model} has finished no study with task = "{task}". Name one that has.')
+    path = model if model.is_file() else model / MODEL_FILE
+    if not path.is_file():
+        raise InputError(
+            f"{model} holds no model. Give --model a finished study's or a site's folder."
+        )
+    return path

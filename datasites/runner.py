@@ -74,10 +74,10 @@ class Runner:
 
     def _work(self, request: Request, query: Query) -> Tensors:
         # Torch loads only once there is approved work.
-        from wattshed.datasites.participation import Participation
+        from wattshed.datasites.tasks import participation_in
 
         assert request.approval is not None
         known = self._open.get(request.number)
         if known is None or known.scope != request.approval.scope:
-            known = self._open[request.number] = Participation(self.site, request)
+            known = self._open[request.number] = participation_in(self.site, request)
         return known.answer(query)

@@ -11,7 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wattshed.datasites.readings import MAINS, SUPPLIES, Readings, Span, grid_edges_s, on_grid
+from wattshed.datasites.readings import (
+    ALL_TIME,
+    MAINS,
+    SUPPLIES,
+    Readings,
+    Span,
+    grid_edges_s,
+    on_grid,
+)
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import write_whole
 
@@ -71,7 +79,8 @@ class Store:
                     "Upgrade, or remove it and add that meter file again."
                 ) from None
 
-    def _readings(self, names: list[str], span: Span) -> Iterator[Readings]:
+    def readings(self, names: Sequence[str], span: Span) -> Iterator[Readings]:
+        """Each import, newest first."""
         for part in self._open():
             table = part.read(list({*TIMING, *names} & set(part.schema_arrow.names)))
             columns = {name: table[name].to_numpy() for name in table.column_names}
@@ -85,13 +94,13 @@ class Store:
         names = {name for schema in schemas for name in schema.names} - {*TIMING, MAINS}
         return [MAINS, *sorted(names)], float(schemas[0].metadata[b"interval_s"])
 
-    def span_s(self, interval_s: int, within: Span = (-float("inf"), float("inf"))) -> Span | None:
-        spans = [part.span_s(interval_s) for part in self._readings([MAINS], within)]
+    def span_s(self, interval_s: int, within: Span = ALL_TIME) -> Span | None:
+        spans = [part.span_s(interval_s) for part in self.readings([MAINS], within)]
         found = [span for span in spans if span]
         if not found:
             return None
         return min(first for first, _ in found), min(max(end for _, end in found), within[1])
 
     def on_grid(self, span: Span, interval_s: int, names: list[str]) -> pd.DataFrame:
-        imports = self._readings([MAINS, *SUPPLIES, *names], span)
+        imports = self.readings([MAINS, *SUPPLIES, *names], span)
         return on_grid(imports, grid_edges_s(*span, interval_s), names)

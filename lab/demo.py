@@ -1,4 +1,4 @@
-"""The demo: a study on six simulated homes, one of which has no sub-meters."""
+"""The demos: a whole study of either task, on simulated buildings."""
 
 import tempfile
 from importlib.resources import as_file, files
@@ -6,11 +6,15 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from wattshed.lab.layout import Simulation
-from wattshed.lab.mock import write_mock_homes
+from wattshed.lab.mock import write_hourly_buildings, write_mock_homes
 from wattshed.lab.simulation import prepare
 
 
-def prepare_demo(out: Path) -> Simulation:
-    with tempfile.TemporaryDirectory() as data, as_file(files(__package__) / "demo.toml") as plan:
-        write_mock_homes(Path(data), homes=6, days=21, mains_only=1)
+def prepare_demo(task: str, out: Path) -> Simulation:
+    packed = files(__package__) / f"demo_{task}.toml"
+    with tempfile.TemporaryDirectory() as data, as_file(packed) as plan:
+        if task == "forecast":
+            write_hourly_buildings(Path(data), {"home": 10, "flats": 4, "business": 4}, days=84)
+        else:
+            write_mock_homes(Path(data), homes=6, days=21, mains_only=1)
         return prepare(plan, Path(data), out, ZoneInfo("UTC"))

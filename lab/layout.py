@@ -30,3 +30,13 @@ class Simulation:
 
     def sites(self) -> list[Site]:
         return [Site(path) for path in sorted(self.sites_folder.iterdir()) if is_site(path)]
+
+
+def simulation_around(folder: Path) -> Simulation | None:
+    """The simulation that this folder is, or is the study of."""
+    if is_simulation(folder):
+        return Simulation(folder)
+    around = Simulation(folder.resolve().parent)
+    return (
+        around if is_simulation(around.folder) and around.study_folder == folder.resolve() else None
+    )

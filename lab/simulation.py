@@ -3,9 +3,11 @@
 import hashlib
 import os
 import shutil
+import statistics
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -17,12 +19,14 @@ from wattshed.datasites.runner import Runner
 from wattshed.datasites.site import Site
 from wattshed.datasites.worker import Worker
 from wattshed.lab.layout import MARKER_FILE, Simulation, is_simulation
+from wattshed.orchestrator.group_forecast import GroupForecast, forecast_group
 from wattshed.orchestrator.requests import submit
 from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, only_process, require_empty
-from wattshed.protocol.plan import Plan, read_plan
+from wattshed.protocol.plan import HOUR_S, Plan, plan_text, read_plan
+from wattshed.protocol.tensors import Array
 
 NOT_READINGS = (".", "_", "readme", "licen")
 WATCH_S = 0.5
@@ -64,7 +68,9 @@ def _set_up(
     simulation: Simulation, plan_path: Path, homes: dict[str, list[Path]], zone: ZoneInfo
 ) -> None:
     """Every step that analyst and owners would take by hand, up to the approvals."""
-    study = Study.create(simulation.study_folder, plan_path, analyst_name="Simulated analyst")
+    study = Study.create(
+        simulation.study_folder, plan_text(plan_path), analyst_name="Simulated analyst"
+    )
     for name, paths in homes.items():
         invitation = study.analyst.invite(name)[1]
         site = Site.create(simulation.sites_folder / name, zone)
@@ -75,9 +81,15 @@ def _set_up(
     for site in simulation.sites():
         sync_jobs(site)
         (request,) = all_requests(site)
-        traces = "traces" in request.plan().outputs
+        outputs = request.plan().outputs
         try:
-            consent.approve(site, request, accept_no_privacy=True, share_traces=traces)
+            consent.approve(
+                site,
+                request,
+                accept_no_privacy=True,
+                share_traces="traces" in outputs,
+                share_forecasts="group_forecast" in outputs,
+            )
         except InputError as cause:
             raise InputError(f"{site.name} cannot take part. {cause}") from None
         sync_jobs(site)
@@ -154,3 +166,20 @@ def run(simulation: Simulation, on_round: OnRound = lambda _: None) -> Results:
     for site in sites:
         sync_jobs(site, only_news=True)
     return results
+
+
+def forecast_simulated_group(
+    simulation: Simulation,
+    day: date | None = None,
+    zone: ZoneInfo | None = None,
+    weather: tuple[Array, Array] | None = None,
+) -> GroupForecast:
+    """Its readings are not today's, so by default this forecasts the day after most of them end."""
+    sites = simulation.sites()
+    zone = zone or sites[0].zone
+    ends_s = [span[1] for site in sites if (span := site.store.span_s(HOUR_S))]
+    last_day = datetime.fromtimestamp(statistics.median_low(ends_s) - 1, zone).date()
+    with hosted(sites):
+        return forecast_group(
+            simulation.study(), day or last_day + timedelta(days=1), zone, weather
+        )

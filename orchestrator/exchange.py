@@ -1,64 +1,114 @@
 """The engine's one operation: ask these sites a query, and get the sum of their answers."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from wattshed.protocol.mailbox import Mailbox, sender_of
-from wattshed.protocol.messages import QUERIES, REFUSALS, Header, Refusal, pack, replies_box, unpack
+from wattshed.protocol.masking import unmasked
+from wattshed.protocol.messages import (
+    MASKED,
+    QUERIES,
+    REFUSALS,
+    Header,
+    Kind,
+    Refusal,
+    pack,
+    replies_box,
+    unpack,
+)
 from wattshed.protocol.tensors import Tensors
 
 Sites = Mapping[str, str]  # addresses by label
-Check = Callable[[Tensors], str | None]
+Check = Callable[[Kind, Tensors, Tensors], str | None]  # of a kind, a question and its answer
+OPTIONAL: tuple[Kind, ...] = ("traces", "readiness")  # owners may have left these unticked
+
+
+@dataclass(frozen=True)
+class Question:
+    sites: Sites
+    header: Header
+    tensors: Tensors
 
 
 @dataclass
 class Total:
-    sum: Tensors = field(default_factory=dict)
+    sums: dict[int, Tensors] = field(default_factory=dict)  # by cluster
     answered: list[str] = field(default_factory=list)
     refused: dict[str, Refusal] = field(default_factory=dict)
 
+    @property
+    def sum(self) -> Tensors:
+        """Over all clusters."""
+        parts = list(self.sums.values())
+        return {name: np.sum([part[name] for part in parts], 0) for name in next(iter(parts), ())}
+
+
+@dataclass(frozen=True)
+class _Awaited:
+    key: str
+    question: Question
+
 
 class Exchange:
+    """Questions asked together share a deadline, and differ only in cluster and tensors."""
+
     def __init__(
-        self, mailbox: Mailbox, *, deadline_s: float, quorum: int, report: Callable[[str], None]
+        self,
+        mailbox: Mailbox,
+        *,
+        deadline_s: float,
+        quorum: int,
+        check: Check,
+        report: Callable[[str], None],
     ) -> None:
         self.mailbox = mailbox
         self.deadline_s = deadline_s
         self.quorum = quorum
+        self.check = check
         self.report = report
         # Sites that missed a deadline are still asked. So that one sleeping home does not cost
         # every round its deadline, they are awaited past the quorum only once heard from again.
         self._silent: set[str] = set()
         self._labels: dict[str, str] = {}
 
-    def ask(self, sites: Sites, header: Header, weights: Tensors, check: Check) -> Total:
-        """Answers are added as they come, so memory does not grow with the number of sites."""
+    def ask(self, questions: Sequence[Question]) -> Total:
+        """Answers are added as they come. Masked ones open only if every site answers."""
         total = Total()
-        for label, answer in self.answers(sites, header, weights, check):
+        clusters = {label: one.header.cluster for one in questions for label in one.sites}
+        masked = any(one.header.kind in MASKED for one in questions)
+        for label, answer in self.answers(questions):
             if isinstance(answer, str):
                 total.refused[label] = answer
                 continue
             total.answered.append(label)
+            sums = total.sums.setdefault(clusters[label], {})
             for name, tensor in answer.items():
-                total.sum.setdefault(name, np.zeros(tensor.shape))[...] += tensor
+                if name not in sums:
+                    sums[name] = np.zeros(tensor.shape, np.uint64 if masked else np.float64)
+                sums[name] += tensor
+        if masked:
+            whole = len(total.answered) == len(clusters)
+            total.sums = {cluster: unmasked(sums) for cluster, sums in total.sums.items() if whole}
         return total
 
-    def answers(
-        self, sites: Sites, header: Header, weights: Tensors, check: Check
-    ) -> Iterator[tuple[str, Tensors | Refusal]]:
+    def answers(self, questions: Sequence[Question]) -> Iterator[tuple[str, Tensors | Refusal]]:
         """Each site's sound answer or its refusal, once, until all are in or time is up."""
-        self._labels |= {address: label for label, address in sites.items()}
-        box, awaited = replies_box(header.study), self._send(sites, header, weights)
+        if not questions:
+            return
+        header, awaited = questions[0].header, dict[str, _Awaited]()
+        for question in questions:
+            awaited |= self._send(question)
+        box = replies_box(header.study)
         end, answered = time.monotonic() + self.deadline_s, 0
         try:
             while awaited and (answered < self.quorum or awaited.keys() - self._silent):
                 in_time = time.monotonic() < end
                 self.mailbox.wait(box, end - time.monotonic())
                 for key in self.mailbox.waiting(box):
-                    if (answer := self._take(key, header, awaited, check)) is not None:
+                    if (answer := self._take(key, header, awaited)) is not None:
                         answered += not isinstance(answer, str)
                         yield self._labels[sender_of(key)], answer
                 if not in_time:
@@ -68,26 +118,29 @@ class Exchange:
                 self._tell(header, address, f"gave no answer in {self.deadline_s:g} s")
         finally:
             if header.round:  # a finished model stays, for whenever the site is back
-                for key in awaited.values():
-                    self.mailbox.discard(key)
+                for one in awaited.values():
+                    self.mailbox.discard(one.key)
 
-    def _send(self, sites: Sites, header: Header, weights: Tensors) -> dict[str, str]:
-        """The queries' keys by address. Each replaces what an earlier run may have left."""
-        message, keys = pack(header, weights), {}
+    def _send(self, question: Question) -> dict[str, _Awaited]:
+        """By address. Each query replaces what an earlier run may have left."""
+        header, sent = question.header, {}
+        message = pack(header, question.tensors)
         mine = f"{self.mailbox.address}_{header.study}_"
-        for address in sites.values():
+        for label, address in question.sites.items():
+            self._labels[address] = label
             try:
                 for key in self.mailbox.relay.list(f"{address}/{QUERIES}"):
                     if key.rpartition("/")[2].startswith(mine):
                         self.mailbox.discard(key)
                 serial = f"{header.study}_{time.time_ns()}"
-                keys[address] = self.mailbox.send(address, QUERIES, message, serial)
+                key = self.mailbox.send(address, QUERIES, message, serial)
+                sent[address] = _Awaited(key, question)
             except OSError as cause:
                 self._tell(header, address, f"could not be asked: {cause}")
-        return keys
+        return sent
 
     def _take(
-        self, key: str, asked: Header, awaited: dict[str, str], check: Check
+        self, key: str, asked: Header, awaited: dict[str, _Awaited]
     ) -> Tensors | Refusal | None:
         address = sender_of(key)
         try:
@@ -95,18 +148,19 @@ class Exchange:
             self._silent.discard(address)
             if header.digest != asked.digest:
                 raise ValueError("it is for another hash of code and plan")
-            if header.with_refusal(None) != asked:
-                raise ValueError(f"it answers {header.title}, attempt {header.attempt}")
-            if awaited.pop(address, None) is None:
+            if address not in awaited:
                 raise ValueError("it was not asked for, or came twice")
-            if not header.refusal and (flaw := check(answer)):
+            if header.with_refusal(None) != awaited[address].question.header:
+                raise ValueError(f"it answers {header.title}, attempt {header.attempt}")
+            question = awaited.pop(address).question
+            if not header.refusal and (flaw := self.check(header.kind, question.tensors, answer)):
                 raise ValueError(f"it {flaw}")
         except ValueError as cause:
             self._tell(asked, address, f"sent a reply that was dropped, as {cause}")
             return None
         finally:
             self.mailbox.discard(key)
-        if header.refusal and (header.kind, header.refusal) != ("traces", "outside_plan"):
+        if header.refusal and not (header.kind in OPTIONAL and header.refusal == "outside_plan"):
             self._tell(asked, address, f"declined: {REFUSALS[header.refusal]}")
         return header.refusal or answer
 

@@ -10,22 +10,35 @@ NOTICES_KEPT = 200
 
 
 class Round(BaseModel):
+    """One exchange with every cluster."""
+
     number: int
     sites_asked: int
     sites_answered: int
     loss: float
+    cluster_losses: dict[int, float]
     validation_error: float | None = None  # as a share of the trivial baseline's
     validated_by: str | None = None  # a hash of who answered, since homes differ in difficulty
     validated_by_all: bool = False
 
 
-class Lineage(BaseModel):
-    """The rounds of one cluster's model in one period."""
-
-    period: int = 0
-    cluster: int = 0
+class Progress(Record):
+    attempt: int = 0
+    clustering_steps: int = 0
+    forecast_steps: int = 0
     rounds: list[Round] = Field(default_factory=list)
     averaged: Round | None = None  # the round in hand, once it lacks only its validation
+    onlookers: list[str] = Field(default_factory=list)  # sites with nothing to train on
+    finished: list[str] = Field(default_factory=list)  # sites that have answered the finish
+    test_sums: dict[str, list[list[float]]] = Field(default_factory=dict)  # of those answers
+    notices: list[str] = Field(default_factory=list)
+
+    def note(self, notice: str) -> None:
+        self.notices = [*self.notices, notice][-NOTICES_KEPT:]
+
+    @property
+    def last_round(self) -> int:
+        return self.rounds[-1].number if self.rounds else 0
 
     @property
     def best_round(self) -> int:
@@ -37,15 +50,3 @@ class Lineage(BaseModel):
     def has_reached(self, target_error: float | None) -> bool:
         errors = (one.validation_error for one in self.rounds if one.validated_by_all)
         return any(error is not None and error <= (target_error or -1) for error in errors)
-
-
-class Progress(Record):
-    attempt: int = 0
-    lineages: list[Lineage] = Field(default_factory=lambda: [Lineage()])
-    onlookers: list[str] = Field(default_factory=list)  # sites with nothing to train on
-    finished: list[str] = Field(default_factory=list)  # sites that have answered the finish
-    test_sums: dict[str, list[list[float]]] = Field(default_factory=dict)  # of those answers
-    notices: list[str] = Field(default_factory=list)
-
-    def note(self, notice: str) -> None:
-        self.notices = [*self.notices, notice][-NOTICES_KEPT:]

@@ -61,7 +61,7 @@ def submit(study: Study) -> int:
             )
         submission = study.submission()
         if submission is None or submission.files != files:
-            if any(lineage.rounds for lineage in study.progress().lineages):
+            if study.progress().rounds or study.clusters():
                 raise InputError(
                     "The plan has changed since training began. Undo the change, or start "
                     "another study with `wattshed study new --plan`."

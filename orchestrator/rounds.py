@@ -1,112 +1,105 @@
-"""The round loop: FedAvg within a cluster. It knows no task, only how to check and add answers."""
+"""The round loop: FedAvg within each cluster. It knows no task, only how to add answers."""
 
-import logging
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 
 import numpy as np
 
-from wattshed.models.task import Task
-from wattshed.orchestrator.exchange import Check, Exchange, Sites, Total
-from wattshed.orchestrator.progress import Lineage, Round
-from wattshed.orchestrator.study import Study, Submission
+from wattshed.models.answers import validation_error
+from wattshed.orchestrator.clusters import Clusters, Membership, Models, handed_over
+from wattshed.orchestrator.engine import ATTEMPTS, Engine
+from wattshed.orchestrator.exchange import Sites, Total
+from wattshed.orchestrator.progress import Round
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.messages import Header, Kind
-from wattshed.protocol.tensors import Tensors, shapes_of
+from wattshed.protocol.messages import Kind
 from wattshed.protocol.updates import apply_updates, mean_loss
 
-ATTEMPTS = 3
 OnRound = Callable[[Round], None]
+Groups = Mapping[int, Sites]  # by cluster
+EVERYONE = {"": 0}  # the membership of a study with one model, which any site may join
 
-log = logging.getLogger(__name__)
 
+class Rounds:
+    def __init__(self, engine: Engine, clusters: Clusters | None) -> None:
+        self.engine, self.clusters = engine, clusters
+        self.plan, self.progress, self.study = engine.plan, engine.progress, engine.study
 
-class Engine:
-    def __init__(self, study: Study, submission: Submission) -> None:
-        self.study = study
-        self.submission = submission
-        self.plan = submission.plan
-        self.task = Task(self.plan)
-        self.progress = study.progress()
-        self.exchange = Exchange(
-            study.analyst.mailbox,
-            deadline_s=self.plan.federation.deadline_s,
-            quorum=self.plan.federation.quorum,
-            report=self._report,
-        )
-        self._next_attempt()
-
-    def _report(self, notice: str) -> None:
-        self.progress.note(notice)
-        log.warning("%s", notice)
-
-    def _next_attempt(self) -> None:
-        """Saved before it is used, so a reply from before a kill never passes for a new one."""
-        self.progress.attempt += 1
-        self.study.save(self.progress)
-
-    def question(
-        self, kind: Kind, lineage: Lineage, round_number: int, weights: Tensors
-    ) -> tuple[Header, Tensors, Check]:
-        header = Header(
-            study=self.submission.name,
-            digest=self.submission.digest,
-            kind=kind,
-            period=lineage.period,
-            cluster=lineage.cluster,
-            round=round_number,
-            attempt=self.progress.attempt,
-        )
-        return header, weights, partial(self.task.flaw_in_answer, kind, shapes_of(weights))
-
-    def train(
-        self, lineage: Lineage, members: Callable[[], Sites], start: Tensors, on_round: OnRound
-    ) -> Tensors:
-        """Carry a cluster's model on from its last saved round, and return its best weights."""
-        training = self.plan.training
-        while len(lineage.rounds) < training.rounds:
-            if lineage.has_reached(training.target_error):
+    def train(self, start: Models, started_by: Membership, on_round: OnRound) -> Models:
+        """Carry on from the last saved round, and return the model of each final cluster."""
+        progress, plan = self.progress, self.plan
+        for number in range(progress.last_round + 1, plan.most_rounds + 1):
+            if progress.has_reached(plan.training.target_error):
                 break
-            done = len(lineage.rounds)
-            weights = self.study.weights(lineage, done) if done else start
-            lineage.rounds.append(self._round(lineage, members, done + 1, weights))
-            self.study.save(self.progress)
-            self.study.keep_weights(lineage, {done + 1, lineage.best_round})
-            on_round(lineage.rounds[-1])
-        return self.study.weights(lineage, lineage.best_round)
+            if self._is_skipped(number):
+                continue
+            done = progress.last_round
+            last = (self.study.models(done), self._members(done)) if done else (start, started_by)
+            progress.rounds.append(self._round(number, handed_over(*last, self._members(number))))
+            self.engine.save()
+            self.study.keep_models({number, progress.best_round})
+            on_round(progress.rounds[-1])
+        if not progress.rounds:
+            raise InputError(
+                f"No period has {plan.federation.quorum} sites with training readings (the plan's "
+                "quorum). Check data.first_day and data.last_day against the sites' readings."
+            )
+        best, final = progress.best_round, self.clusters.final if self.clusters else EVERYONE
+        return handed_over(self.study.models(best), self._members(best), final)
 
-    def _round(
-        self, lineage: Lineage, members: Callable[[], Sites], number: int, weights: Tensors
-    ) -> Round:
+    def _members(self, number: int) -> Membership:
+        if self.clusters is None:
+            return EVERYONE
+        return self.clusters.periods[self.plan.period_of(number)].sites
+
+    def _is_skipped(self, number: int) -> bool:
+        """A period that too few sites have readings in, such as the validation days."""
+        return self.plan.is_adaptive and len(self._members(number)) < self.plan.federation.quorum
+
+    def _groups(self, number: int, *, afresh: bool = False) -> Groups:
+        members, onlookers = self._members(number), set(self.progress.onlookers)
+        groups: dict[int, dict[str, str]] = {}
+        for label, address in self.engine.consenting(afresh=afresh).items():
+            cluster = members.get(label, members.get(""))
+            if cluster is not None and label not in onlookers:
+                groups.setdefault(cluster, {})[label] = address
+        return groups
+
+    def _ask(self, kind: Kind, number: int, groups: Groups, models: Models) -> Total:
+        place = {"number": number, "period": self.plan.period_of(number)}
+        return self.engine.exchange.ask(
+            [
+                self.engine.question(kind, sites, models[cluster], cluster=cluster, **place)
+                for cluster, sites in groups.items()
+            ]
+        )
+
+    def _round(self, number: int, models: Models) -> Round:
+        progress = self.progress
         # Sites validate one set of weights a round, so an average that was saved must stand.
-        if lineage.averaged is None:
-            asked, total = self._updates(lineage, members, number, weights)
-            self.study.save_weights(lineage, number, apply_updates(weights, total.sum))
-            lineage.averaged = Round(
+        if progress.averaged is None:
+            asked, total = self._updates(number, models)
+            trained = {n: apply_updates(models[n], summed) for n, summed in total.sums.items()}
+            self.study.save_models(number, models | trained)
+            progress.averaged = Round(
                 number=number,
                 sites_asked=asked,
                 sites_answered=len(total.answered),
                 loss=mean_loss(total.sum),
+                cluster_losses={n: mean_loss(total.sums[n]) for n in sorted(total.sums)},
             )
-            self.study.save(self.progress)
-        record = lineage.averaged
-        if "scores" in self.plan.outputs:
-            averaged = self.study.weights(lineage, number)
-            question = self.question("validate", lineage, number, averaged)
-            sites = self._trainers(members())
-            total = self.exchange.ask(sites, *question)
+            if self.plan.validates:
+                self.engine.save()
+        record = progress.averaged
+        if self.plan.validates:
+            groups = self._groups(number)
+            total = self._ask("validate", number, groups, self.study.models(number))
             if len(total.answered) >= self.plan.federation.quorum:
-                record.validation_error = self.task.validation_error(total.sum)
+                record.validation_error = validation_error(self.plan, total.sum)
                 record.validated_by = sha256(repr(sorted(total.answered)).encode()).hexdigest()[:12]
-                record.validated_by_all = len(total.answered) == len(sites)
-        lineage.averaged = None
+                record.validated_by_all = len(total.answered) == _count(groups)
+        progress.averaged = None
         return record
-
-    def _trainers(self, sites: Sites) -> Sites:
-        onlookers = set(self.progress.onlookers)
-        return {label: address for label, address in sites.items() if label not in onlookers}
 
     def _sample(self, sites: Sites, number: int) -> Sites:
         federation = self.plan.federation
@@ -114,28 +107,36 @@ class Engine:
         rng = np.random.default_rng([self.plan.training.seed, number])
         return {str(label): sites[label] for label in rng.permutation(sorted(sites))[:count]}
 
-    def _updates(
-        self, lineage: Lineage, members: Callable[[], Sites], number: int, weights: Tensors
-    ) -> tuple[int, Total]:
-        """How many sites were asked, and their sum. A round short of its quorum asks everyone."""
-        quorum, folder = self.plan.federation.quorum, self.study.folder
+    def _updates(self, number: int, models: Models) -> tuple[int, Total]:
+        """How many sites were asked, and their sums. A round short of its quorum asks everyone."""
+        quorum = self.plan.federation.quorum
         for attempt in range(ATTEMPTS):
-            sites = self._trainers(members())
-            if len(sites) < quorum:
-                raise InputError(
-                    f"Round {number} needs {quorum} approving sites with sub-meters (the plan's "
-                    f"quorum), and has {len(sites)}. See `wattshed study status {folder}`, and "
-                    "run again when more have approved."
-                )
-            sites = sites if attempt else self._sample(sites, number)
-            total = self.exchange.ask(sites, *self.question("train", lineage, number, weights))
+            groups = self._groups(number, afresh=attempt > 0)
+            if _count(groups) < quorum:
+                raise too_few_sites(self.engine, f"Round {number}", _count(groups))
+            if not attempt:
+                groups = {n: self._sample(sites, number) for n, sites in groups.items()}
+            total = self._ask("train", number, groups, models)
             self.progress.onlookers += [
                 label for label, code in total.refused.items() if code == "no_examples"
             ]
             if len(total.answered) >= quorum:
-                return len(sites), total
-            self._next_attempt()
+                return _count(groups), total
+            self.engine.next_attempt()
         raise InputError(
             f"Round {number} fell short of its quorum of {quorum} sites {ATTEMPTS} times. Check "
             "that they run `wattshed site serve`, then run again: finished rounds are kept."
         )
+
+
+def _count(groups: Groups) -> int:
+    return sum(map(len, groups.values()))
+
+
+def too_few_sites(engine: Engine, what: str, count: int) -> InputError:
+    needs = "sub-meters" if engine.plan.task == "disaggregate" else "over two days to train on"
+    return InputError(
+        f"{what} needs {engine.plan.federation.quorum} approving sites with {needs} (the plan's "
+        f"quorum), and has {count}. See `wattshed study status {engine.study.folder}`, and run "
+        "again when more have approved."
+    )

@@ -1,39 +1,43 @@
-"""`study run`: the rounds, then the finished model out to the sites and their scores back."""
+"""`study run`: clusters, rounds, then the finished models out and the scores back."""
 
 import numpy as np
 import pandas as pd
 
-from wattshed.models.disaggregator import Disaggregator
-from wattshed.models.networks import starting_weights
-from wattshed.models.task import UNKNOWN_W
-from wattshed.orchestrator.exchange import Sites
-from wattshed.orchestrator.progress import Lineage
-from wattshed.orchestrator.requests import site_statuses, submitted
-from wattshed.orchestrator.rounds import Engine, OnRound
+from wattshed.models.answers import UNKNOWN_W, scores_of
+from wattshed.models.forecasting.history import WEEK
+from wattshed.models.model_file import WEEKS, ModelFile
+from wattshed.models.tasks import shared_model, untrained_in
+from wattshed.orchestrator.clustering import find_clusters
+from wattshed.orchestrator.clusters import Membership, Models
+from wattshed.orchestrator.continuing import starting_point
+from wattshed.orchestrator.engine import Engine
+from wattshed.orchestrator.rounds import OnRound, Rounds
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.files import MODEL_FILE, write_whole
-from wattshed.protocol.tensors import Tensors
+from wattshed.protocol.files import write_whole
+from wattshed.protocol.plan import DisaggregationPlan
+from wattshed.protocol.tensors import Array, Tensors, flattened
 
 
-def _consenting(study: Study) -> Sites:
-    """Asked before every exchange, so that late approvals and revocations count at once."""
-    return {
-        site.label: site.address
-        for site in site_statuses(study, submit_to_new=True)
-        if site.address and site.state in ("approved", "finished")
-    }
+def _hand_out(engine: Engine, models: Models, weeks: Array, final: Membership) -> Tensors:
+    """Returns the test sums of every site that has taken a model, in this run or an earlier one.
 
-
-def _hand_out_model(engine: Engine, lineage: Lineage, sites: Sites, weights: Tensors) -> Tensors:
-    """Returns the test sums of every site that has taken it, in this run or an earlier one."""
-    progress = engine.progress
-    lacking = {label: sites[label] for label in sites.keys() - set(progress.finished)}
-    total = engine.exchange.ask(lacking, *engine.question("finish", lineage, 0, weights))
+    A site with no cluster is sent every model, and picks for itself.
+    """
+    progress, sites = engine.progress, engine.consenting(afresh=True)
+    lacking = sites.keys() - set(progress.finished)
+    questions = []
+    for cluster in {final.get(label) for label in lacking}:
+        offered = sorted(models) if cluster is None else [cluster]
+        tensors = flattened({str(place): models[n] for place, n in enumerate(offered)})
+        takers = {label: sites[label] for label in lacking if final.get(label) == cluster}
+        tensors[WEEKS] = weeks[offered]
+        questions.append(engine.question("finish", takers, tensors, cluster=offered[0]))
+    total = engine.exchange.ask(questions)
     for name, sums in total.sum.items():
         progress.test_sums[name] = (sums + np.array(progress.test_sums.get(name, 0))).tolist()
     progress.finished += total.answered
-    engine.study.save(progress)
+    engine.save()
     if not progress.finished:
         raise InputError(
             "Training is done, but no site has taken the finished model. Check that they "
@@ -42,44 +46,50 @@ def _hand_out_model(engine: Engine, lineage: Lineage, sites: Sites, weights: Ten
     return {name: np.array(sums) for name, sums in progress.test_sums.items()}
 
 
-def _collect_traces(engine: Engine, lineage: Lineage, sites: Sites) -> None:
-    paths = {
-        label: engine.study.traces_folder / f"{label}.csv" for label in engine.progress.finished
-    }
+def _collect_traces(engine: Engine, plan: DisaggregationPlan) -> None:
+    sites, folder = engine.consenting(), engine.study.traces_folder
+    paths = {label: folder / f"{label}.csv" for label in engine.progress.finished}
     sites = {label: sites[label] for label in sites.keys() & paths if not paths[label].exists()}
-    columns = ["mains_w", *engine.plan.data.appliance_columns]
-    for label, answer in engine.exchange.answers(sites, *engine.question("traces", lineage, 0, {})):
+    columns = ["mains_w", *plan.data.appliance_columns]
+    for label, answer in engine.exchange.answers([engine.question("traces", sites, {})]):
         if isinstance(answer, dict):
             times = pd.to_datetime(answer["time_s"], unit="s", utc=True).rename("timestamp")
             table = pd.DataFrame(answer["power_w"], times, columns).replace(UNKNOWN_W, np.nan)
             text = table.to_csv(date_format="%Y-%m-%dT%H:%M:%SZ", float_format="%.1f")
             write_whole(paths[label], text.encode())
-    engine.study.save(engine.progress)
+    engine.save()
 
 
 def run_study(study: Study, on_round: OnRound = lambda _: None) -> Results:
     """Run or resume. On a finished study, this asks only for what is still missing."""
     with study.sole_runner():
-        engine = Engine(study, submitted(study))
-        plan, (lineage,) = engine.plan, engine.progress.lineages
-        start = starting_weights(plan)
-        weights = engine.train(lineage, lambda: _consenting(study), start, on_round)
-        model = Disaggregator.shared(plan, weights)
-        model.save(study.folder / MODEL_FILE)
-        sites = _consenting(study)
-        test_sums = _hand_out_model(engine, lineage, sites, weights)
+        engine = Engine(study)
+        plan, progress = engine.plan, engine.progress
+        start, earlier = starting_point(study, plan)
+        if plan.clustering.method != "basic" and study.clusters() is None:
+            study.save(find_clusters(engine, earlier))
+        clusters = study.clusters()
+        models = Rounds(engine, clusters).train(start, earlier, on_round)
+        weeks = np.array(clusters.typical_weeks) if clusters else np.zeros((1, WEEK))
+        shared = [shared_model(plan, models[cluster]) for cluster in sorted(models)]
+        ModelFile(plan.task, shared, weeks).save(study.model_path)
+        final = clusters.final if clusters else {}
+        test_sums = _hand_out(engine, models, weeks, final)
         results = Results(
+            task=plan.task,
+            method=plan.clustering.method,
             title=plan.about.title,
             privacy=str(plan.privacy),
             digest=engine.submission.digest,
-            sites=sorted(engine.progress.finished),
-            rounds=lineage.rounds,
-            best_round=lineage.best_round,
-            reached_target=lineage.has_reached(plan.training.target_error),
-            untrained=model.untrained,
-            scores=engine.task.scores(test_sums),
+            sites=sorted(progress.finished),
+            clusters=final,
+            rounds=progress.rounds,
+            best_round=progress.best_round,
+            reached_target=progress.has_reached(plan.training.target_error),
+            untrained=sorted({name for one in models.values() for name in untrained_in(plan, one)}),
+            scores=scores_of(plan, test_sums),
         )
         study.save(results)
-        if "traces" in plan.outputs:
-            _collect_traces(engine, lineage, sites)
+        if isinstance(plan, DisaggregationPlan) and "traces" in plan.outputs:
+            _collect_traces(engine, plan)
         return results

@@ -8,20 +8,30 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Self, TypeVar
 
-from wattshed.models.scores import Scores
+from wattshed.models.answers import AnyScores
 from wattshed.orchestrator.analyst import Analyst, is_analyst
-from wattshed.orchestrator.progress import Lineage, Progress, Round
+from wattshed.orchestrator.clusters import Clusters, Membership, Models
+from wattshed.orchestrator.progress import Progress, Round
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.files import RESULTS_FILE, Record, only_process, require_empty, write_whole
-from wattshed.protocol.plan import Plan, read_plan
+from wattshed.protocol.files import (
+    MODEL_FILE,
+    RESULTS_FILE,
+    Record,
+    only_process,
+    require_empty,
+    write_whole,
+)
+from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.request import Files, StudyName, digest_of, runnable_plan
-from wattshed.protocol.tensors import Tensors, from_bytes, to_bytes
+from wattshed.protocol.tensors import flattened, from_bytes, to_bytes, under
 
+START_MODEL_FILE = "start.safetensors"
 SETTINGS_FILE = "study.json"
 
 
 class Settings(Record):
     analyst: str  # the analyst's folder, relative to the study's
+    earlier_clusters: Membership | None = None  # where it continues another study
 
 
 class Submission(Record):
@@ -36,7 +46,7 @@ class Submission(Record):
         return digest_of(self.files)
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> AnyPlan:
         try:
             return runnable_plan(self.files)
         except ValueError as cause:
@@ -44,19 +54,31 @@ class Submission(Record):
 
 
 class Results(Record):
+    task: str
+    method: str
     title: str
     privacy: str
     digest: str
     sites: list[str]  # those that took the finished model; the scores pool their test days
+    clusters: Membership  # the final ones, of the sites that trained; empty with one model for all
     rounds: list[Round]
     best_round: int
     reached_target: bool
-    untrained: list[str]  # appliances that no site meters
-    scores: dict[str, Scores]
+    untrained: list[str]  # appliances that no site of some cluster meters
+    scores: dict[str, AnyScores]
 
 
-Stored = TypeVar("Stored", Submission, Progress, Results)
-FILES = {Submission: "request.json", Progress: "progress.json", Results: RESULTS_FILE}
+Stored = TypeVar("Stored", Submission, Progress, Clusters, Results)
+FILES = {
+    Submission: "request.json",
+    Progress: "progress.json",
+    Clusters: "clusters.json",
+    Results: RESULTS_FILE,
+}
+
+
+def plan_template(task: str) -> str:
+    return (files(__package__) / f"new_{task}_plan.toml").read_text("utf-8")
 
 
 def is_study(folder: Path) -> bool:
@@ -69,22 +91,22 @@ class Study:
             raise InputError(f"{folder} is not a study. Make one with `wattshed study new`.")
         self.folder = folder
         self.plan_path = folder / "plan.toml"
+        self.model_path = folder / MODEL_FILE
         self.traces_folder = folder / "traces"
 
     @classmethod
     def create(
         cls,
         folder: Path,
-        plan: Path | None = None,
+        plan: str,
         *,
         analyst_name: str | None = None,
         analyst_folder: Path | None = None,
         relay: Path | None = None,
+        earlier: "Study | None" = None,
     ) -> Self:
-        """Studies in one parent folder share an analyst, and so its enrolled sites."""
+        """`plan` is TOML. Studies in one parent folder share an analyst, and so its sites."""
         require_empty(folder)
-        if plan:
-            read_plan(plan)
         home = analyst_folder or folder.resolve().parent / "analyst"
         if folder.resolve() in (home.resolve(), (relay or home.parent / "relay").resolve()):
             raise InputError(f"{folder} is where the analyst or the relay goes. Name another.")
@@ -98,16 +120,21 @@ class Study:
                 f"{home} belongs to {analyst.name}, with the relay {analyst.relay_address}. "
                 "Leave out --analyst and --relay, or give a new --analyst-folder."
             )
-        template = files(__package__) / "new_plan.toml"
-        write_whole(folder / "plan.toml", (plan or template).read_bytes())
-        Settings(analyst=os.path.relpath(home.resolve(), folder.resolve())).save(
-            folder / SETTINGS_FILE
-        )
+        write_whole(folder / "plan.toml", plan.encode())
+        settings = Settings(analyst=os.path.relpath(home.resolve(), folder.resolve()))
+        if earlier and (results := earlier.results()):
+            write_whole(folder / START_MODEL_FILE, earlier.model_path.read_bytes())
+            settings.earlier_clusters = results.clusters
+        settings.save(folder / SETTINGS_FILE)
         return cls(folder)
 
     @cached_property
+    def settings(self) -> Settings:
+        return Settings.load(self.folder / SETTINGS_FILE)
+
+    @cached_property
     def analyst(self) -> Analyst:
-        return Analyst((self.folder / Settings.load(self.folder / SETTINGS_FILE).analyst).resolve())
+        return Analyst((self.folder / self.settings.analyst).resolve())
 
     def sole_runner(self) -> AbstractContextManager[None]:
         busy = f"{self.folder} is running. Follow it with `wattshed study status`, or stop it."
@@ -123,28 +150,35 @@ class Study:
     def progress(self) -> Progress:
         return self._load(Progress) or Progress()
 
+    def clusters(self) -> Clusters | None:
+        return self._load(Clusters)
+
     def results(self) -> Results | None:
         return self._load(Results)
 
-    def save(self, record: Submission | Progress | Results) -> None:
+    def save(self, record: Submission | Progress | Clusters | Results) -> None:
         record.save(self.folder / FILES[type(record)])
 
-    def _checkpoint(self, lineage: Lineage, round_number: int | str) -> Path:
-        name = f"period{lineage.period}-cluster{lineage.cluster}-round{round_number}.safetensors"
-        return self.folder / "checkpoints" / name
+    def _checkpoint(self, round_number: int | str) -> Path:
+        return self.folder / "checkpoints" / f"round{round_number}.safetensors"
 
-    def weights(self, lineage: Lineage, round_number: int) -> Tensors:
-        path = self._checkpoint(lineage, round_number)
+    def models(self, round_number: int) -> Models:
+        """Each cluster's weights after a round."""
+        path = self._checkpoint(round_number)
         try:
-            return from_bytes(path.read_bytes())
+            tensors = from_bytes(path.read_bytes())
+            clusters = {int(name.partition("/")[0]) for name in tensors}
         except ValueError:
             raise InputError(f"{path} is damaged. Restore it from a backup.") from None
+        return {cluster: under(str(cluster), tensors) for cluster in sorted(clusters)}
 
-    def save_weights(self, lineage: Lineage, round_number: int, weights: Tensors) -> None:
-        write_whole(self._checkpoint(lineage, round_number), to_bytes(weights))
+    def save_models(self, round_number: int, models: Models) -> None:
+        tensors = flattened({str(cluster): weights for cluster, weights in models.items()})
+        write_whole(self._checkpoint(round_number), to_bytes(tensors))
 
-    def keep_weights(self, lineage: Lineage, round_numbers: set[int]) -> None:
-        kept = {self._checkpoint(lineage, number) for number in round_numbers}
-        pattern = self._checkpoint(lineage, "*")
-        for path in set(pattern.parent.glob(pattern.name)) - kept:
+    def keep_models(self, round_numbers: set[int]) -> None:
+        pattern = self._checkpoint("*")
+        for path in set(pattern.parent.glob(pattern.name)) - set(
+            map(self._checkpoint, round_numbers)
+        ):
             path.unlink()

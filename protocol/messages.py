@@ -11,15 +11,33 @@ from wattshed.protocol.text import first_problem
 QUERIES = "queries"
 MAX_HEADER_BYTES = 4096
 
-Kind = Literal["train", "validate", "finish", "traces"]
+Kind = Literal[
+    "train",
+    "validate",
+    "finish",
+    "traces",
+    "roll_call",
+    "assign",
+    "sums",
+    "spreads",
+    "shapes",
+    "readiness",
+    "group_forecast",
+]
 Refusal = Literal["not_approved", "outside_plan", "already_answered", "no_examples", "failed"]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+CLUSTERING: tuple[Kind, ...] = ("roll_call", "assign", "sums", "spreads", "shapes")
+GROUP_FORECAST: tuple[Kind, ...] = ("readiness", "group_forecast")
+MASKED: tuple[Kind, ...] = ("sums", "spreads", "shapes", "group_forecast")
+MAX_CLUSTERING_STEPS = 1000
+MAX_FORECASTS_OF_A_DAY = 24
 
 REFUSALS: dict[Refusal, str] = {
     "not_approved": "it holds no live approval of this code and plan",
     "outside_plan": "the query goes beyond what its owner approved",
     "already_answered": "it has answered this round or a later one for other weights",
-    "no_examples": "it has no sub-meter readings to train on, and will only receive the model",
+    "no_examples": "it lacks the readings for this, such as sub-meters or recent days",
     "failed": "its computation failed; its owner can find the cause in the site's log",
 }
 
@@ -37,7 +55,7 @@ class Header(BaseModel):
     study: StudyName
     digest: Digest
     kind: Kind
-    period: Count = 0
+    period: Count = 0  # for a group forecast, the day since 1970
     cluster: Count = 0
     round: Count
     attempt: Count
@@ -45,6 +63,10 @@ class Header(BaseModel):
 
     @property
     def title(self) -> str:
+        if self.kind in CLUSTERING:
+            return f"step {self.round} of clustering"
+        if self.kind in GROUP_FORECAST:
+            return "the group's forecast"
         return {
             "train": f"round {self.round}",
             "validate": f"the validation of round {self.round}",

@@ -4,11 +4,12 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from functools import lru_cache
+from typing import Annotated, Any, Literal
 
-from pydantic import StringConstraints, ValidationError
+from pydantic import StringConstraints, TypeAdapter, ValidationError
 
-from wattshed.protocol.plan import Plan
+from wattshed.protocol.plan import AnyPlan, Plan, plan_from
 from wattshed.protocol.text import first_problem
 
 STUDY_NAME = r"[a-z][a-z0-9-]{0,63}"
@@ -19,7 +20,10 @@ Files = dict[str, str]
 ENTRY_FILE = "main.py"
 PLAN_FILE = "plan.json"
 # A version changes only with training, messages or accounting, and voids earlier approvals.
-RECIPES = {"disaggregate": ("wattshed.models.disaggregation", 1)}
+RECIPES = {
+    "disaggregate": ("wattshed.models.disaggregation.recipe", 2),
+    "forecast": ("wattshed.models.forecasting.recipe", 1),
+}
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,15 @@ def digest_of(files: Files) -> str:
     return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()
 
 
-def runnable_plan(files: Files) -> Plan:
+@lru_cache  # a site looks before every answer
+def _plan_in(text: str) -> AnyPlan:
+    return plan_from(TypeAdapter(Any).validate_json(text))
+
+
+def runnable_plan(files: Files) -> AnyPlan:
     """The plan of a request that a site can run. Raises ValueError with the reason if it cannot."""
     try:
-        plan = Plan.model_validate_json(files.get(PLAN_FILE, ""))
+        plan = _plan_in(files.get(PLAN_FILE, ""))
     except ValidationError as error:
         raise ValueError(f"The plan cannot be used: {first_problem(error)}.") from None
     if files != standard_files(plan):

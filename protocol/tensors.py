@@ -50,3 +50,13 @@ def from_bytes(data: bytes) -> Tensors:
         return safetensors.numpy.load(data)
     except (SafetensorError, KeyError, TypeError) as error:  # the last two: types numpy lacks
         raise ValueError("its tensors cannot be read") from error
+
+
+def flattened(groups: Mapping[str, Tensors]) -> Tensors:
+    return {f"{key}/{name}": one for key, group in groups.items() for name, one in group.items()}
+
+
+def under(key: str, tensors: Tensors) -> Tensors:
+    """One group of `flattened` tensors."""
+    prefix = f"{key}/"
+    return {name[len(prefix) :]: one for name, one in tensors.items() if name.startswith(prefix)}

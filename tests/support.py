@@ -18,15 +18,19 @@ from wattshed.datasites.requests import all_requests
 from wattshed.datasites.runner import Runner
 from wattshed.datasites.site import Site
 from wattshed.lab.mock import write_mock_homes
-from wattshed.models.examples import Series
+from wattshed.models.disaggregation.disaggregator import Disaggregator
+from wattshed.models.disaggregation.examples import Series
 from wattshed.models.households import simulate_home
-from wattshed.models.networks import starting_weights
+from wattshed.models.model_file import WEEKS, ModelFile
+from wattshed.models.schedule import Schedule
+from wattshed.models.tasks import starting_weights
 from wattshed.orchestrator.requests import site_statuses, submit
 from wattshed.orchestrator.running import run_study
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.messages import QUERIES, Header, pack, replies_box, unpack
-from wattshed.protocol.plan import Plan
+from wattshed.protocol.plan import plan_from
 from wattshed.protocol.syft.client import open_client
+from wattshed.protocol.tensors import flattened
 
 ROOT = Path(__file__).parents[1]
 WATTSHED = str(Path(sys.executable).with_name("wattshed"))
@@ -58,7 +62,7 @@ def settings_with(**changes):
 
 
 def tiny_plan(**changes):
-    return Plan.model_validate(settings_with(**changes))
+    return plan_from(settings_with(**changes))
 
 
 def write_plan(path, **changes):
@@ -115,6 +119,15 @@ def files_under(*folders):
     }
 
 
+def disaggregator_in(path):
+    (model,) = ModelFile.load(path, "disaggregate").models
+    return Disaggregator.from_stored(model)
+
+
+def first_lesson(recipe):
+    return Schedule(recipe.plan, recipe.example_dates, np.ones(1, bool)).lesson(1)
+
+
 def request_at(site):
     return all_requests(site)[-1]
 
@@ -123,7 +136,9 @@ class Federation:
     def __init__(self, root, *, homes=2, mains_only=0, edit=None, **plan):
         self.root = root
         plan_path = write_plan(root.parent / f"{root.name}.toml", **plan)
-        self.study = Study.create(root / "study", plan_path, analyst_name="The co-operative")
+        self.study = Study.create(
+            root / "study", plan_path.read_text(), analyst_name="The co-operative"
+        )
         self.analyst = self.study.analyst
         self.files = write_mock_homes(root / "data", homes=homes, days=3, mains_only=mains_only)
         if edit:
@@ -195,6 +210,8 @@ class Federation:
         header = Header(kind=kind, **usual | fields)
         if weights is None:
             weights = {} if kind == "traces" else starting_weights(submission.plan)
+            if kind == "finish":
+                weights = flattened({"0": weights}) | {WEEKS: np.zeros((1, 168))}
         self.analyst.mailbox.send(self.site.identity.address, QUERIES, pack(header, weights))
         self._asked = header.study
 

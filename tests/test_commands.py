@@ -27,7 +27,7 @@ from support import (
 from wattshed.datasites.release import released_so_far
 from wattshed.lab.mock import write_mock_homes
 from wattshed.protocol.messages import QUERIES
-from wattshed.protocol.plan import About, Data, Federation, Model, Plan, Training
+from wattshed.protocol.plan import DisaggregationPlan, ForecastPlan, Section
 
 
 def succeeds(*arguments):
@@ -68,15 +68,19 @@ def test_the_by_hand_path_works_as_the_docs_give_it(tmp_path):
         assert len(pd.read_csv(tmp_path / name).dropna()) == 14 * 1440
 
 
-def test_the_docs_name_every_setting_of_a_plan_with_its_default():
-    rows = (ROOT / "docs" / "plan.md").read_text().splitlines()
-    for section in (Plan, About, Data, Model, Training, Federation):
-        for name, field in section.model_fields.items():
-            if name in ("about", "data", "model", "training", "federation"):
-                continue
-            (row,) = [row for row in rows if row[:1] == "|" and f"`{name}`" in row.split("|")[1]]
-            if isinstance(field.default, int | float | str):
-                assert row.split("|")[2].strip(' `"') == str(field.default), name
+@pytest.mark.parametrize(("plan", "column"), [(DisaggregationPlan, 2), (ForecastPlan, 3)])
+def test_the_docs_name_every_setting_of_a_plan_with_its_default(plan, column):
+    lines = (ROOT / "docs" / "plan.md").read_text().splitlines()
+    rows = [line.split("|") for line in lines if line.startswith("|")]
+    fields = list(plan.model_fields.items())
+    for name, field in fields:
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            fields += field.annotation.model_fields.items()
+            continue
+        (row,) = [row for row in rows if f"`{name}`" in row[1]]
+        if isinstance(field.default, int | float | str):
+            default = row[min(column, len(row) - 3)]  # one column where both tasks agree
+            assert default.strip(' `"') == str(field.default).lower(), name
 
 
 def test_help_loads_nothing_heavy():

@@ -12,7 +12,7 @@ from wattshed.datasites.release import released_so_far
 from wattshed.datasites.requests import all_requests, find_request
 from wattshed.datasites.store import Store
 from wattshed.lab.mock import write_mock_homes
-from wattshed.models.disaggregation import Disaggregation
+from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.orchestrator.requests import submit
 from wattshed.orchestrator.running import run_study
 from wattshed.orchestrator.study import Study
@@ -178,7 +178,7 @@ def test_a_rule_approves_until_it_ends_and_never_shares_traces(federation):
     assert approval.expires_s <= time.time() + 2 * 86_400
 
     consent.remove_rule(f.site, enrolment)
-    submit(Study.create(f.root / "second", f.study.plan_path))
+    submit(Study.create(f.root / "second", f.study.plan_path.read_text()))
     sync_jobs(f.site)
     assert [request.state for request in all_requests(f.site)] == ["approved", "waiting"]
 
@@ -187,7 +187,7 @@ def test_asking_again_does_not_get_around_a_revocation(federation):
     f = federation(homes=1)
     consent.add_rule(f.site, f.site.enrolments()[0], accept_no_privacy=True, days=2)
     assert consent.revoke(f.site, request_at(f.submitted().site))
-    submit(Study.create(f.root / "second", f.study.plan_path))
+    submit(Study.create(f.root / "second", f.study.plan_path.read_text()))
     sync_jobs(f.site)
     assert [request.state for request in all_requests(f.site)] == ["revoked", "waiting"]
 
@@ -234,7 +234,8 @@ def test_a_request_is_explained_with_the_source_that_would_run(federation):
     assert "--share-traces" in facts["What will leave"]
     assert facts["Hash"] == f.study.submission().digest
     assert (
-        "class Disaggregation" in code_of(request_at(f.site))["wattshed.models/disaggregation.py"]
+        "class Disaggregation"
+        in code_of(request_at(f.site))["wattshed.models.disaggregation/recipe.py"]
     )
 
 

@@ -96,7 +96,7 @@ def test_a_simulation_shows_each_homes_appliances_the_scores_and_the_loss(browse
 
 @pytest.mark.parametrize(
     ("folder", "shown", "absent"),
-    [("sites/home_1", "home-loss", "loss"), ("study", "loss", "split")],
+    [("sites/home_1", "disaggregate-loss", "loss"), ("study", "loss", "split")],
 )
 def test_a_site_or_a_study_shows_its_own_side_alone(browser, simulated, folder, shown, absent):
     with page_of(browser, simulated / "out" / folder) as page:

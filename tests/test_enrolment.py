@@ -79,7 +79,7 @@ def test_a_label_is_a_new_plain_name(federation, label):
 
 def test_one_enrolment_serves_many_studies(federation):
     f = federation().submitted()
-    second = Study.create(f.root / "second", f.study.plan_path)
+    second = Study.create(f.root / "second", f.study.plan_path.read_text())
     assert submit(second) == 2
     assert submit(second) == 0
     sync_jobs(f.site)
@@ -90,7 +90,9 @@ def test_a_rule_follows_the_key_and_not_the_name(federation):
     f = federation()
     consent.add_rule(f.site, f.site.enrolment("the co-operative"), accept_no_privacy=True, days=1)
     plan = write_plan(f.root / "plan.toml")
-    namesake = Study.create(f.root / "elsewhere" / "study", plan, analyst_name=f.analyst.name)
+    namesake = Study.create(
+        f.root / "elsewhere" / "study", plan.read_text(), analyst_name=f.analyst.name
+    )
     f.site.join(namesake.analyst.invite()[1])
     submit(namesake)
     sync_jobs(f.site)

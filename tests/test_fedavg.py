@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from support import mock_series, tiny_plan
+from support import disaggregator_in, first_lesson, mock_series, tiny_plan
 
-from wattshed.datasites.participation import Participation
 from wattshed.datasites.requests import all_requests
-from wattshed.models.disaggregation import Disaggregation
-from wattshed.models.disaggregator import Disaggregator
-from wattshed.models.networks import build_network, load_weights, starting_weights
+from wattshed.datasites.tasks import participation_in
+from wattshed.models.disaggregation.networks import build_network, starting_weights
+from wattshed.models.disaggregation.recipe import Disaggregation
+from wattshed.models.weights import load_weights
 from wattshed.protocol.updates import apply_updates
 
 ONE_STEP = {
@@ -44,13 +44,13 @@ def test_one_full_batch_step_through_the_datasites_equals_the_pooled_step(federa
     f = federation(homes=3, edit=shorten, model=model, training=ONE_STEP).approved()
     f.run()
     plan = f.study.submission().plan
-    homes = [Participation(site, all_requests(site)[0]).recipe for site in f.sites]
+    homes = [participation_in(site, all_requests(site)[0]).recipe for site in f.sites]
     start = starting_weights(plan)
     pooled = pooled_step(plan, start, homes)
 
     assert len(homes[1].examples) > 2 * len(homes[0].examples)
     assert max(np.abs(pooled[name] - start[name]).max() for name in start) > 1e-3
-    assert_same(Disaggregator.load(f.study.folder / "model.safetensors").variants["shared"], pooled)
+    assert_same(disaggregator_in(f.study.model_path).variants["shared"], pooled)
 
 
 def test_a_home_does_not_dilute_a_head_that_it_cannot_train():
@@ -58,7 +58,7 @@ def test_a_home_does_not_dilute_a_head_that_it_cannot_train():
     lacking = (["washer"], ["washer", "dishwasher"])
     homes = [Disaggregation(plan, mock_series(plan, seed=1, without=w), 0) for w in lacking]
     start = starting_weights(plan)
-    updates = [home.update(start, 1) for home in homes]
+    updates = [home.update(start, first_lesson(home), 1) for home in homes]
     averaged = apply_updates(start, {name: sum(u[name] for u in updates) for name in updates[0]})
 
     expected = pooled_step(plan, start, homes)

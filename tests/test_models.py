@@ -3,17 +3,18 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import mock_series, tiny_plan
+from support import disaggregator_in, first_lesson, mock_series, tiny_plan
 
-from wattshed.models.batches import batches, simulated_examples
-from wattshed.models.disaggregation import Disaggregation
-from wattshed.models.disaggregator import Disaggregator
+from wattshed.models.disaggregation.batches import batches, simulated_examples
+from wattshed.models.disaggregation.disaggregator import Disaggregator
+from wattshed.models.disaggregation.examples import Series, cut_examples, without_outliers
+from wattshed.models.disaggregation.networks import build_network, starting_weights
+from wattshed.models.disaggregation.prediction import predict
+from wattshed.models.disaggregation.recipe import Disaggregation
+from wattshed.models.disaggregation.scores import score_sums, scores_from
 from wattshed.models.energy import mean_power_w
-from wattshed.models.examples import Series, cut_examples, without_outliers
 from wattshed.models.households import simulate_home
-from wattshed.models.networks import build_network, starting_weights
-from wattshed.models.prediction import predict
-from wattshed.models.scores import score_sums, scores_from
+from wattshed.models.model_file import ModelFile, reading_model
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.tensors import to_bytes
 from wattshed.protocol.updates import apply_updates
@@ -122,7 +123,11 @@ def test_the_test_days_touch_neither_training_nor_validation_nor_the_own_model()
         home = Disaggregation(plan, series, 0)
         own = home.finish(start).model
         sums = home.validation_sums(start).tolist()
-        return to_bytes(home.update(start, 1)), sums, [*map(to_bytes, own.variants.values())]
+        return (
+            to_bytes(home.update(start, first_lesson(home), 1)),
+            sums,
+            [*map(to_bytes, own.variants.values())],
+        )
 
     before = all_but_test_scores()
     test_from = round(0.7 * len(series))
@@ -147,7 +152,7 @@ def test_each_network_learns_to_beat_always_off(model):
     )
     home = Disaggregation(plan, mock_series(plan, seed=3, days=14, without=["lights"]), 0)
     start = starting_weights(plan)
-    outcome = home.finish(apply_updates(start, home.update(start, 1)))
+    outcome = home.finish(apply_updates(start, home.update(start, first_lesson(home), 1)))
     assert scores_from(outcome.test_sums["fine_tuned"], plan.data.appliances).error < 0.85
     assert outcome.model.description.variant_by_appliance["lights"] is None
 
@@ -175,15 +180,15 @@ def test_a_model_file_reads_back_whole_or_not_at_all(tmp_path):
     model = Disaggregator.shared(
         plan, {name: w + 0.1 for name, w in starting_weights(plan).items()}
     )
-    model.save(path)
+    ModelFile("disaggregate", [model.stored()]).save(path)
     load_w = np.linspace(0, 3000, 100)
-    np.testing.assert_array_equal(Disaggregator.load(path).estimate(load_w), model.estimate(load_w))
+    np.testing.assert_array_equal(disaggregator_in(path).estimate(load_w), model.estimate(load_w))
 
     whole = path.read_bytes()
     for damaged in (whole[:-5], b"", to_bytes({"x": np.ones(2)}), whole[:-4] + b"\xff" * 4):
         path.write_bytes(damaged)
-        with pytest.raises(InputError, match="damaged"):
-            Disaggregator.load(path)
+        with pytest.raises(InputError, match="damaged"), reading_model(path):
+            disaggregator_in(path)
 
 
 def test_fine_tuning_leaves_the_shared_weights_to_appliances_that_the_home_lacks():

@@ -10,8 +10,8 @@ from wattshed.datasites import consent
 from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.release import released_so_far
 from wattshed.datasites.runner import Runner
-from wattshed.models.disaggregation import Disaggregation
-from wattshed.models.networks import starting_weights
+from wattshed.models.disaggregation.networks import starting_weights
+from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.protocol.mailbox import sender_of
 from wattshed.protocol.messages import QUERIES
 from wattshed.protocol.relay import FolderRelay

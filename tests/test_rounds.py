@@ -3,7 +3,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from support import request_at, running, until
+from support import disaggregator_in, request_at, running, until
 
 from wattshed.datasites import consent
 from wattshed.datasites.disaggregate import disaggregate
@@ -12,9 +12,8 @@ from wattshed.datasites.participation import Participation
 from wattshed.datasites.release import released_losses
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.runner import Runner
-from wattshed.models.disaggregator import Disaggregator
-from wattshed.models.networks import starting_weights
-from wattshed.models.task import Task
+from wattshed.models.disaggregation.networks import starting_weights
+from wattshed.orchestrator import rounds
 from wattshed.orchestrator.running import run_study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.mailbox import Mailbox
@@ -25,7 +24,7 @@ BIAS = "change/entry.bias"
 
 
 def model_of(f):
-    return Disaggregator.load(f.study.folder / "model.safetensors").variants["shared"]
+    return disaggregator_in(f.study.model_path).variants["shared"]
 
 
 def answered(results):
@@ -97,7 +96,7 @@ def test_each_round_asks_a_fresh_sample_of_the_sites(federation):
     assert answered(f.run()) == [2] * 5
     taken = [tuple(released_losses(site, request_at(site))) for site in f.sites]
     assert sum(map(len, taken)) == 10
-    assert all(0 < len(rounds) < 5 for rounds in taken)
+    assert all(0 < len(own) < 5 for own in taken)
 
 
 def test_an_absent_site_costs_one_deadline_and_gets_the_model_later(federation):
@@ -107,7 +106,7 @@ def test_an_absent_site_costs_one_deadline_and_gets_the_model_later(federation):
     assert f.study.progress().notices == ["In round 1, home_1 gave no answer in 2 s."]
 
     Runner(f.site).answer_waiting()
-    assert latest_finished(f.site)
+    assert latest_finished(f.site, "disaggregate")
     assert len(f.run().sites) == 3
 
 
@@ -115,7 +114,7 @@ def test_a_round_short_of_its_quorum_stops_the_study_until_it_is_run_again(feder
     f = federation(federation={"deadline_s": 2, "quorum": 2}).approved()
     with pytest.raises(InputError, match="short of its quorum"):
         f.run([Runner(f.site)])
-    assert f.study.progress().lineages[0].rounds == []
+    assert f.study.progress().rounds == []
     assert answered(f.run()) == [2, 2]
 
 
@@ -147,10 +146,10 @@ def test_a_home_without_sub_meters_gets_the_model_and_its_own_results(federation
     results = f.run()
     assert [one.sites_asked for one in results.rounds] == [3, 2]
     assert "home_3" in results.sites
-    _, kept = latest_finished(f.sites[2])
+    _, kept = latest_finished(f.sites[2], "disaggregate")
     assert kept.results().scores == {}
     assert kept.estimates().notna().all().all()
-    assert to_bytes(Disaggregator.load(kept.model_path).variants["shared"]) == to_bytes(model_of(f))
+    assert to_bytes(disaggregator_in(kept.model_path).variants["shared"]) == to_bytes(model_of(f))
 
 
 def test_mains_only_homes_in_a_sample_do_not_sink_the_round(federation):
@@ -160,7 +159,7 @@ def test_mains_only_homes_in_a_sample_do_not_sink_the_round(federation):
 
 def scripted_errors(monkeypatch, errors):
     remaining = iter(errors)
-    monkeypatch.setattr(Task, "validation_error", lambda *_: next(remaining))
+    monkeypatch.setattr(rounds, "validation_error", lambda *_: next(remaining))
 
 
 def test_the_study_stops_at_its_target(federation, monkeypatch):
@@ -174,7 +173,7 @@ def test_the_best_round_by_validation_is_the_model(federation, monkeypatch):
     f, seen = federation(training={"rounds": 4}).approved(), {}
 
     def keep(done):
-        seen[done.number] = to_bytes(f.study.weights(f.study.progress().lineages[0], done.number))
+        seen[done.number] = to_bytes(f.study.models(done.number)[0])
 
     assert f.run(on_round=keep).best_round == 2
     assert to_bytes(model_of(f)) == seen[2] != seen[4]
@@ -187,7 +186,7 @@ def test_a_study_killed_again_and_again_ends_with_the_same_weights(federation, t
     unbroken.approved().run()
 
     def rounds_done():
-        return len(f.study.progress().lineages[0].rounds)
+        return len(f.study.progress().rounds)
 
     f.approved()
     for delay_s in np.random.default_rng(0).uniform(0, 0.08, 4):
@@ -235,7 +234,7 @@ def test_a_latecomers_scores_and_traces_join_those_of_sites_now_away(federation)
     f.approve(f.sites[1])
     results = f.run([Runner(f.sites[1])])
 
-    late = latest_finished(f.sites[1])[1].results().scores["shared"].mean
+    late = latest_finished(f.sites[1], "disaggregate")[1].results().scores["shared"].mean
     assert results.sites == ["home_1", "home_2"]
     assert results.scores["shared"].mean.mae_w == pytest.approx((alone.mae_w + late.mae_w) / 2)
     f.approve(f.sites[1], share_traces=True)
@@ -255,7 +254,10 @@ def test_a_study_that_no_site_finished_is_not_finished(federation):
 def test_an_appliance_that_no_home_meters_is_unknown_everywhere(federation):
     f = federation(outputs=["scores", "traces"], data={"appliances": ["fridge", "pool_pump"]})
     assert f.approved(share_traces=True).run().untrained == ["pool_pump"]
-    split = [latest_finished(f.site)[1].estimates(), disaggregate(f.files[0], f.study.folder)]
+    split = [
+        latest_finished(f.site, "disaggregate")[1].estimates(),
+        disaggregate(f.files[0], f.study.folder),
+    ]
     for table in (*split, pd.read_csv(f.study.traces_folder / "home_1.csv")):
         assert table["pool_pump_w"].isna().all()
         assert table["fridge_w"].count() == 3 * 1440

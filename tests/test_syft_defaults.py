@@ -17,7 +17,7 @@ from wattshed.datasites import consent
 from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.site import Site
-from wattshed.models.disaggregation import Disaggregation
+from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.orchestrator.requests import submit
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.request import standard_files

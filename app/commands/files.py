@@ -2,12 +2,22 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wattshed.app.commands.options import AsJson, MeterFiles, Timezone
-from wattshed.protocol.errors import InputError
+from wattshed.app.commands.options import (
+    AsJson,
+    MeterFiles,
+    Model,
+    Source,
+    Timezone,
+    Weather,
+    require_apart,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def inspect(files: MeterFiles, as_json: AsJson = False, timezone: Timezone = None) -> None:
@@ -26,24 +36,58 @@ def inspect(files: MeterFiles, as_json: AsJson = False, timezone: Timezone = Non
             print_inspection(found)
 
 
+def _write(table: "pd.DataFrame", out: Path) -> None:
+    from wattshed.datasites.estimates import write_csv
+
+    write_csv(table, out)
+    print(f"Wrote {len(table):,} rows to {out}.", file=sys.stderr)
+
+
 def disaggregate(
-    source: Annotated[Path, typer.Argument(metavar="FILE|SITE")],
+    source: Source,
     out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write the estimates.")],
-    model: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="A study's folder or a site's. A site has its own."),
-    ] = None,
+    model: Model = None,
     timezone: Timezone = None,
 ) -> None:
     """Split the mains into appliances, from the mains alone."""
-    if out.exists() and source.exists() and out.samefile(source):
-        raise InputError("--out names the meter file, which would be lost. Name another file.")
+    require_apart(out, source, model)
     from wattshed.datasites.disaggregate import disaggregate
-    from wattshed.datasites.estimates import write_csv
 
-    table = disaggregate(source, model, timezone)
-    write_csv(table, out)
-    print(f"Wrote {len(table):,} rows to {out}.", file=sys.stderr)
+    _write(disaggregate(source, model, timezone), out)
+
+
+def forecast(
+    source: Source,
+    out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write the forecast.")],
+    model: Model = None,
+    hours: Annotated[
+        int | None,
+        typer.Option(min=1, max=96, help="How far past the last reading: 24, or 1 in a backtest."),
+    ] = None,
+    weather: Weather = None,
+    backtest_from: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Forecast each past hour from then, as if it lay ahead."),
+    ] = None,
+    country: Annotated[
+        str | None, typer.Option(metavar="CODE", help="For public holidays, such as CH or CH-ZH.")
+    ] = None,
+    timezone: Timezone = None,
+) -> None:
+    """Forecast the mains by the hour, with a 10% to 90% band."""
+    require_apart(out, source, model, weather)
+    from wattshed.datasites.forecast import forecast
+
+    table = forecast(
+        source,
+        model,
+        hours=hours,
+        weather=weather,
+        backtest_from=backtest_from,
+        country=country,
+        timezone=timezone,
+    )
+    _write(table, out)
 
 
 def dashboard(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wattshed.app.commands.files import dashboard
-from wattshed.app.commands.options import Timezone
+from wattshed.app.commands.options import Task, Timezone
 
 if TYPE_CHECKING:
     from wattshed.lab.layout import Simulation
@@ -16,8 +16,8 @@ data_app = typer.Typer(help="Data to try things on.", no_args_is_help=True)
 OUT_HELP = "Where the study and its sites go. The same command resumes there."
 
 
-class DemoTask(StrEnum):
-    disaggregate = "disaggregate"
+class DataSet(StrEnum):
+    citylearn = "citylearn"
 
 
 def _run(simulation: "Simulation") -> None:
@@ -29,19 +29,24 @@ def _run(simulation: "Simulation") -> None:
     with terminal.round_progress(simulation.study()) as on_round:
         results = run(simulation, on_round)
     terminal.print_results(results)
-    terminal.print_homes(sites)
-    print(f"To see each home's appliances: wattshed dashboard {simulation.folder}", flush=True)
+    terminal.print_homes(sites, results.task)
+    print(f"To see each site's results: wattshed dashboard {simulation.folder}", flush=True)
 
 
 def demo(
-    task: Annotated[DemoTask, typer.Argument()] = DemoTask.disaggregate,
+    task: Annotated[Task, typer.Argument()] = Task.disaggregate,
     no_dashboard: Annotated[bool, typer.Option("--no-dashboard", help="Only print.")] = False,
-    out: Annotated[Path, typer.Option(metavar="DIR", help=OUT_HELP)] = Path("wattshed-demo"),
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help=OUT_HELP)] = None,
 ) -> None:
-    """Run a whole study on six simulated homes, then open the dashboard."""
+    """Run a whole study on simulated homes, then open the dashboard."""
+    from wattshed.app.terminal import print_group_forecast
     from wattshed.lab.demo import prepare_demo
+    from wattshed.lab.simulation import forecast_simulated_group
 
-    _run(prepare_demo(out))
+    out = out or Path("wattshed-demo-forecast" if task == Task.forecast else "wattshed-demo")
+    _run(simulation := prepare_demo(task, out))
+    if task == Task.forecast:
+        print_group_forecast(forecast_simulated_group(simulation))
     if not no_dashboard:
         dashboard(out)
 
@@ -63,14 +68,38 @@ def simulate(
 def mock(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     homes: Annotated[int, typer.Option(min=1, max=10_000)] = 6,
-    days: Annotated[int, typer.Option(min=1, max=3660)] = 14,
+    days: Annotated[
+        int | None, typer.Option(min=1, max=3660, help="By default 14, or 84 for a forecast.")
+    ] = None,
     mains_only: Annotated[int, typer.Option(min=0, help="How many have no sub-meters.")] = 0,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    task: Annotated[
+        Task, typer.Option(help="For a forecast: the mains by the hour, and a weather file.")
+    ] = Task.disaggregate,
 ) -> None:
     """Write simulated homes, one CSV file each."""
-    from wattshed.lab.mock import write_mock_homes
+    from wattshed.lab.mock import write_hourly_buildings, write_mock_homes
     from wattshed.protocol.files import require_empty
 
     require_empty(folder)
-    write_mock_homes(folder, homes=homes, days=days, mains_only=mains_only, seed=seed)
+    if task == Task.forecast:
+        write_hourly_buildings(folder, {"home": homes}, days=(days := days or 84), seed=seed)
+    else:
+        write_mock_homes(
+            folder, homes=homes, days=(days := days or 14), mains_only=mains_only, seed=seed
+        )
     print(f"Wrote {homes} simulated homes of {days} days to {folder}.")
+
+
+@data_app.command()
+def fetch(
+    name: Annotated[DataSet, typer.Argument(case_sensitive=False)],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: its name.")
+    ] = None,
+) -> None:
+    """Download a public data set, check its hash, and write one CSV file per building."""
+    from wattshed.lab.citylearn import CREDIT, fetch_citylearn
+
+    out = out or Path(name)
+    print(f"Wrote {fetch_citylearn(out)} buildings to {out}.\n{CREDIT}", end="")

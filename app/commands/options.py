@@ -1,18 +1,47 @@
 """Arguments and options that several commands take."""
 
+from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from wattshed.protocol.errors import InputError
+
+
+class Task(StrEnum):
+    disaggregate = "disaggregate"
+    forecast = "forecast"
+
+
 SiteFolder = Annotated[Path, typer.Argument(metavar="SITE", help="The site's folder.")]
 StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+Source = Annotated[Path, typer.Argument(metavar="FILE|SITE")]
 MeterFiles = Annotated[
     list[Path],
     typer.Argument(metavar="FILE...", help="CSV files, plain or gzipped, or REDD folders."),
+]
+Model = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="A study's folder or a site's. A site has its own."),
 ]
 Timezone = Annotated[
     str | None,
     typer.Option(metavar="ZONE", help="Such as Europe/Paris, for times that name no zone."),
 ]
+Weather = Annotated[
+    Path | None,
+    typer.Option(metavar="CSV", help="Outdoor `timestamp` and `temperature_c`, past and ahead."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Day = datetime | None
+
+
+def day_option(meaning: str) -> Any:
+    return typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=meaning)
+
+
+def require_apart(out: Path | None, *inputs: Path | None) -> None:
+    if out and out.exists() and any(one and one.exists() and out.samefile(one) for one in inputs):
+        raise InputError("--out names an input file, which would be lost. Name another file.")

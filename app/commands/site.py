@@ -130,6 +130,10 @@ def approve(
     share_traces: Annotated[
         bool, typer.Option("--share-traces", help="Also release the traces that it asks for.")
     ] = False,
+    share_forecasts: Annotated[
+        bool,
+        typer.Option("--share-forecasts", help="Also add to the group's forecast, day after day."),
+    ] = False,
     days: Annotated[int | None, typer.Option(min=1, help="Expire sooner than it asks.")] = None,
 ) -> None:
     """Approve all rounds of a request, for exactly this code and plan."""
@@ -142,7 +146,12 @@ def approve(
         print_facts(explain(site, request))
         accept_no_privacy = typer.confirm("Take part without differential privacy?", abort=True)
     approval = consent.approve(
-        site, request, accept_no_privacy=accept_no_privacy, share_traces=share_traces, days=days
+        site,
+        request,
+        accept_no_privacy=accept_no_privacy,
+        share_traces=share_traces,
+        share_forecasts=share_forecasts,
+        days=days,
     )
     _synced(site)
     print(f"Approved request {request.number} until {local_time(site, approval.expires_s)}.")
@@ -181,7 +190,7 @@ def add_rule(
     accept_no_privacy: AcceptNoPrivacy = False,
     days: Annotated[int, typer.Option(min=1, max=3660, help="How long the rule lasts.")] = 365,
 ) -> None:
-    """Approve this analyst's standard code without asking. Never shares traces."""
+    """Approve this analyst's standard code without asking. Never shares traces or forecasts."""
     from wattshed.datasites import consent
 
     site = _site(folder)

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from wattshed.app.commands.options import AsJson, StudyFolder
+from wattshed.app.commands.options import (
+    AsJson,
+    Day,
+    StudyFolder,
+    Task,
+    Timezone,
+    Weather,
+    day_option,
+    require_apart,
+)
 from wattshed.protocol.errors import InputError
 
 app = typer.Typer(help="For analysts: plan, run and report a study.", no_args_is_help=True)
@@ -32,12 +41,33 @@ def new(
             metavar="DIR", help="A folder that sites share. Default: `relay` beside STUDY."
         ),
     ] = None,
+    task: Annotated[Task | None, typer.Option(help="Which template to write.")] = None,
+    earlier: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="STUDY", help="Continue this study's models and clusters."),
+    ] = None,
+    first_day: Annotated[Day, day_option("With --from: the first of the new dates.")] = None,
+    last_day: Annotated[Day, day_option("With --from: the last of them.")] = None,
 ) -> None:
     """Make a study's folder, with its plan."""
-    from wattshed.orchestrator.study import Study
+    from wattshed.orchestrator.continuing import continue_study
+    from wattshed.orchestrator.study import Study, plan_template
+    from wattshed.protocol.plan import checked_plan_text
 
+    if task and (plan or earlier):
+        raise InputError("--task picks a template, and this study has a plan. Leave it out.")
+    if earlier:
+        if analyst or analyst_folder or relay:
+            raise InputError("With --from the analyst and relay stay. Leave out their options.")
+        days = [day.date() if day else None for day in (first_day, last_day)]
+        study = continue_study(folder, Study(earlier), plan, first_day=days[0], last_day=days[1])
+        print(f"Made the study {folder}. Check the dates in {study.plan_path}, then submit it.")
+        return
+    if first_day or last_day:
+        raise InputError("--first-day and --last-day go with --from. Put the dates in the plan.")
+    text = checked_plan_text(plan) if plan else plan_template(task or Task.disaggregate)
     study = Study.create(
-        folder, plan, analyst_name=analyst, analyst_folder=analyst_folder, relay=relay
+        folder, text, analyst_name=analyst, analyst_folder=analyst_folder, relay=relay
     )
     print(f"Made the study {folder}. {'Its plan is' if plan else 'Now fill in'} {study.plan_path}.")
 
@@ -98,7 +128,7 @@ def status(folder: StudyFolder) -> None:
 
 @app.command()
 def report(folder: StudyFolder, as_json: AsJson = False) -> None:
-    """Print a finished study's scores, beside the always-off baseline."""
+    """Print a finished study's scores, beside the trivial baselines."""
     from wattshed.app.terminal import print_results
     from wattshed.orchestrator.study import Study
 
@@ -109,3 +139,34 @@ def report(folder: StudyFolder, as_json: AsJson = False) -> None:
         print(results.model_dump_json())
     else:
         print_results(results)
+
+
+@app.command()
+def forecast(
+    folder: StudyFolder,
+    day: Annotated[Day, day_option("By default, tomorrow.")] = None,
+    weather: Weather = None,
+    timezone: Timezone = None,
+    out: Annotated[Path | None, typer.Option(metavar="CSV", help="Also write it here.")] = None,
+) -> None:
+    """Forecast one day's total over all sites, by the hour."""
+    require_apart(out, weather)
+    from wattshed.app.terminal import print_group_forecast
+    from wattshed.datasites.estimates import write_csv
+    from wattshed.datasites.readers.weather import read_weather
+    from wattshed.datasites.zones import zone_named
+    from wattshed.lab.layout import simulation_around
+    from wattshed.lab.simulation import forecast_simulated_group
+    from wattshed.orchestrator.group_forecast import forecast_group
+    from wattshed.orchestrator.study import Study
+
+    simulation, asked = simulation_around(folder), day.date() if day else None
+    zone = simulation.sites()[0].zone if simulation and not timezone else zone_named(timezone)
+    outdoors = read_weather(weather, zone) if weather else None
+    if simulation:
+        found = forecast_simulated_group(simulation, asked, zone, outdoors)
+    else:
+        found = forecast_group(Study(folder), asked, zone, outdoors)
+    if out:
+        write_csv(found.table, out)
+    print_group_forecast(found)

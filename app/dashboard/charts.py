@@ -21,6 +21,8 @@ COLOURS = {
 }
 SPARE_COLOURS = ("#F0E442", "#332288", "#882255", "#999933", "#44AA99", "#AA4499")
 MAINS_COLOUR = "#6B7280"
+LINE_COLOUR = "#0072B2"
+BAND_COLOUR = "rgba(86, 180, 233, 0.3)"
 MAX_POINTS = 3000
 
 
@@ -79,6 +81,36 @@ def energy_by_appliance(energy_kwh: "pd.Series[float]") -> go.Figure:
 
 def by_round(values: Mapping[int, float], y: str) -> go.Figure:
     line = go.Scatter(
-        x=list(values), y=list(values.values()), name=y, mode="lines+markers", line_color="#0072B2"
+        x=list(values),
+        y=list(values.values()),
+        name=y,
+        mode="lines+markers",
+        line_color=LINE_COLOUR,
     )
     return _laid_out(go.Figure(line), x="Round", y=y, height=280)
+
+
+def forecast_band(forecast: pd.DataFrame, read_w: "pd.Series[float] | None" = None) -> go.Figure:
+    """Takes local time. `read_w` is the readings that led up to the forecast."""
+    times = pd.DatetimeIndex(forecast.index)
+    clock, figure = times.tz_localize(None), go.Figure()
+    if read_w is not None:
+        past = pd.DatetimeIndex(read_w.index).tz_localize(None)
+        figure.add_scatter(x=past, y=read_w / 1000, name="mains", line_color=MAINS_COLOUR)
+    edge = {"x": clock, "mode": "lines", "line": {"width": 0, "color": LINE_COLOUR}}
+    figure.add_scatter(y=forecast["p10_w"] / 1000, name="10%", showlegend=False, **edge)
+    figure.add_scatter(
+        y=forecast["p90_w"] / 1000, name="10% to 90%", fill="tonexty", fillcolor=BAND_COLOUR, **edge
+    )
+    figure.add_scatter(x=clock, y=forecast[MAINS] / 1000, name="forecast", line_color=LINE_COLOUR)
+    figure.update_yaxes(hoverformat=".2f")
+    return _laid_out(figure, x=f"Time ({times.tz})", y="Power (kW)", height=380)
+
+
+def typical_weeks(weeks: Sequence[Sequence[float]]) -> go.Figure:
+    hours = pd.date_range("2024-01-01", periods=7 * 24, freq="h")  # any Monday
+    figure, colours = go.Figure(), cycle([*COLOURS.values(), *SPARE_COLOURS])
+    for cluster, week in enumerate(weeks):
+        figure.add_scatter(x=hours, y=week, name=f"cluster {cluster}", line_color=next(colours))
+    figure.update_xaxes(tickformat="%a", hoverformat="%a %H:%M").update_yaxes(hoverformat=".2f")
+    return _laid_out(figure, x="", y="Demand (standard deviations)", height=320)

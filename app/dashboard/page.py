@@ -10,25 +10,38 @@ import streamlit as st
 
 from wattshed.app.dashboard import charts
 from wattshed.app.dashboard.sources import sources_in
-from wattshed.app.wording import SCORES_KEY, score_rows, study_summary, untrained_note, verdict
+from wattshed.app.wording import (
+    ERROR_AXIS,
+    SCORES_KEY,
+    group_summary,
+    score_rows,
+    study_summary,
+    untrained_note,
+    verdict,
+)
 from wattshed.datasites.estimates import energy_kwh
+from wattshed.datasites.hours import stored_hours
+from wattshed.datasites.readings import ALL_TIME, MAINS
 from wattshed.datasites.release import released_losses
-from wattshed.datasites.results import latest_finished
+from wattshed.datasites.results import Kept, latest_finished
 from wattshed.datasites.site import Site
-from wattshed.models.scores import Scores
+from wattshed.models.answers import AnyScores
+from wattshed.orchestrator.group_forecast import latest_group_forecast
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.errors import InputError
 
 DAYS_AT_FIRST = 2
+HOURS_BEFORE, HOURS_AHEAD = 120, 48
 
 
 def _draw(figure: go.Figure, key: str) -> None:
     st.plotly_chart(figure, key=key, config={"displaylogo": False, "displayModeBar": False})
 
 
-def _show_scores(scores: dict[str, Scores]) -> None:
-    st.table(pd.DataFrame(score_rows(scores)).set_index("Appliance"))
-    st.caption(f"{verdict(scores)} {SCORES_KEY}")
+def _show_scores(task: str, scores: dict[str, AnyScores]) -> None:
+    table = pd.DataFrame(score_rows(scores))
+    st.table(table.set_index(table.columns[0]))
+    st.caption(f"{verdict(task, scores)} {SCORES_KEY[task]}")
 
 
 def _show_split(estimates: pd.DataFrame, interval_s: int, key: str) -> None:
@@ -46,29 +59,51 @@ def _show_split(estimates: pd.DataFrame, interval_s: int, key: str) -> None:
     _draw(charts.energy_by_appliance(energy_kwh(shown, interval_s)), "energy")
 
 
-def _show_home(site: Site, *, with_loss: bool) -> None:
-    finished = latest_finished(site)
-    if finished is None:
-        st.info("This home's appliances will show here once a study that it approved has finished.")
-        return
-    request, kept = finished
+def _show_appliances(site: Site, kept: Kept) -> None:
+    st.header("Where the power goes")
     results = kept.results()
     estimates = kept.estimates().drop(columns=[f"{name}_w" for name in results.untrained])
     _show_split(estimates.tz_convert(site.zone), results.interval_s, site.name)
     if results.untrained:
         st.caption(untrained_note(results.untrained))
-    st.subheader("Scores in this home")
-    if results.scores:
-        _show_scores(results.scores)
-    else:
-        st.info("This home has no sub-meter readings on the test days to score against.")
-    if with_loss and (losses := released_losses(site, request)):
-        st.subheader("Loss by round in this home")
-        _draw(charts.by_round(losses, "Training loss"), "home-loss")
+
+
+def _show_forecast(site: Site, _: Kept) -> None:
+    from wattshed.datasites.forecast import forecast  # loads torch
+
+    st.header("The next two days")
+    try:
+        ahead = forecast(site.folder, hours=HOURS_AHEAD).tz_convert(site.zone)
+    except InputError as problem:
+        st.text(str(problem))
+        return
+    hours = stored_hours(site.store, ALL_TIME, site.zone, None)
+    assert hours is not None
+    read_w = hours.table[MAINS][hours.times_s < hours.end_s].tail(HOURS_BEFORE)
+    _draw(charts.forecast_band(ahead, read_w.tz_convert(site.zone)), "forecast")
+    st.caption("From the last reading on. Eight hours in ten should lie inside the band.")
+
+
+def _show_home(site: Site, *, with_loss: bool) -> None:
+    views = {"disaggregate": _show_appliances, "forecast": _show_forecast}
+    finished = {task: found for task in views if (found := latest_finished(site, task))}
+    if not finished:
+        st.info("This home's results will show here once a study that it approved has finished.")
+    for task, (request, kept) in finished.items():
+        views[task](site, kept)
+        st.subheader("Scores in this home")
+        if scores := kept.results().scores:
+            _show_scores(task, scores)
+        else:
+            needed = "readings" if task == "forecast" else "sub-meter readings"
+            st.info(f"This home has no {needed} on the test days to score against.")
+        if with_loss and (losses := released_losses(site, request)):
+            st.subheader("Loss by round in this home")
+            _draw(charts.by_round(losses, "Training loss"), f"{task}-loss")
 
 
 def _show_study(study: Study) -> None:
-    results, rounds = study.results(), study.progress().lineages[0].rounds
+    results, rounds = study.results(), study.progress().rounds
     st.header("The study")
     if results is None:
         st.info(f"Not finished: {len(rounds)} rounds are done. Reload to see newer ones.")
@@ -76,7 +111,14 @@ def _show_study(study: Study) -> None:
         st.text(f"{results.title}. {study_summary(results)}")
         if results.scores:
             st.subheader("Scores over all homes")
-            _show_scores(results.scores)
+            _show_scores(results.task, results.scores)
+    if group := latest_group_forecast(study):
+        st.subheader("The group's forecast")
+        st.text(group_summary(group))
+        _draw(charts.forecast_band(group.table.tz_convert(group.timezone)), "group")
+    if (clusters := study.clusters()) and len(clusters.typical_weeks) > 1:
+        st.subheader("Each cluster's typical week")
+        _draw(charts.typical_weeks(clusters.typical_weeks), "clusters")
     if rounds:
         st.subheader("Loss by round")
         loss, error = st.columns(2)
@@ -85,15 +127,14 @@ def _show_study(study: Study) -> None:
                 charts.by_round({one.number: one.loss for one in rounds}, "Training loss"), "loss"
             )
         errors = {one.number: 100 * e for one in rounds if (e := one.validation_error) is not None}
-        if errors:
+        if errors and (submission := study.submission()):
             with error:
-                _draw(charts.by_round(errors, "Validation MAE (% of always-off)"), "error")
+                _draw(charts.by_round(errors, ERROR_AXIS[submission.plan.task]), "error")
 
 
 def _show(folder: Path) -> None:
     sources = sources_in(folder)
     if sites := {site.name: site for site in sources.sites}:
-        st.header("Where the power goes")
         name = st.selectbox("Home", sites) if len(sites) > 1 else next(iter(sites))
         _show_home(sites[name], with_loss=sources.study is None)
     if sources.study:

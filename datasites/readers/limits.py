@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wattshed.models.task import LAST_TIME_S
+from wattshed.models.answers import LAST_TIME_S
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.tensors import Array
 

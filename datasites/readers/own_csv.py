@@ -13,12 +13,20 @@ from pyarrow import csv as arrow_csv
 from wattshed.datasites.readers.limits import MAX_COLUMNS, check_span, file_bytes, without_absurd
 from wattshed.datasites.readers.numbers import parse_numbers
 from wattshed.datasites.readers.timestamps import parse_times_s
-from wattshed.datasites.readings import CONDITIONS, MAINS, Readings, durations_s, moment
+from wattshed.datasites.readings import (
+    CONDITIONS,
+    MAINS,
+    TEMPERATURE,
+    Readings,
+    durations_s,
+    moment,
+)
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.tensors import Array
 from wattshed.protocol.text import decode, one_line
 
 TIME = "timestamp"
+UNITS = {MAINS: "power in watts", TEMPERATURE: "degrees Celsius"}
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_CHARACTERS = 32_768
 LOOKS_LIKE_A_TIME = r"\d:\d\d|\d[-/.]\d+[-/.]\d|\d{6}|^\d"
@@ -32,23 +40,23 @@ def _is_reading(name: str) -> bool:
     return name in CONDITIONS or (name != "other_w" and bool(re.fullmatch(r"\w{1,40}_w", name)))
 
 
-def _find_header(text: str) -> tuple[list[str], str, int]:
+def _find_header(text: str, needed: str) -> tuple[list[str], str, int]:
     """The column names, the separator, and where the rows start."""
     for line in re.finditer(r"[^\r\n]+", text[:HEADER_WITHIN_CHARACTERS]):
         for separator in SEPARATORS:
             names = [
                 _column_name(cell) for cell in next(csv.reader([line[0]], delimiter=separator))
             ]
-            if TIME in names and MAINS in names:
+            if TIME in names and needed in names:
                 return names, separator, line.end()
     raise ValueError(
-        f"no header row with the columns {TIME} and {MAINS}. Name them so, with power in watts"
+        f"no header row with the columns {TIME} and {needed}. Name them so, with {UNITS[needed]}"
     )
 
 
-def _read_cells(text: str, problems: list[str]) -> tuple[pa.Table, str]:
+def _read_cells(text: str, needed: str, problems: list[str]) -> tuple[pa.Table, str]:
     """The time and reading columns as text, and the separator."""
-    header, separator, rows_start = _find_header(text)
+    header, separator, rows_start = _find_header(text, needed)
     if len(header) > MAX_COLUMNS:
         raise ValueError(f"it has over {MAX_COLUMNS} columns. Remove some")
     wanted = [name for name in header if name == TIME or _is_reading(name)]
@@ -82,11 +90,11 @@ def _read_cells(text: str, problems: list[str]) -> tuple[pa.Table, str]:
     return table, separator
 
 
-def _dated_rows(table: pa.Table, problems: list[str]) -> pa.Table:
+def _dated_rows(table: pa.Table, needed: str, problems: list[str]) -> pa.Table:
     """Leave out empty rows, totals and repeated headers."""
     times = pc.utf8_trim_whitespace(table[TIME])
     dated = pc.fill_null(pc.match_substring_regex(times, LOOKS_LIKE_A_TIME), False)
-    if undated := pc.count(table[MAINS].filter(pc.invert(dated))).as_py():
+    if undated := pc.count(table[needed].filter(pc.invert(dated))).as_py():
         problems.append(f"{undated:,} rows have no time and are left out")
     table = table.set_column(table.column_names.index(TIME), TIME, times).filter(dated)
     if not len(table):
@@ -110,11 +118,11 @@ def _order_without_repeats(start_s: Array, columns: dict[str, Array], problems: 
     return np.delete(order, repeats)
 
 
-def read_own_csv(path: Path, zone: ZoneInfo) -> Readings:
+def read_own_csv(path: Path, zone: ZoneInfo, needed: str = MAINS) -> Readings:
     problems: list[str] = []
     try:
-        table, separator = _read_cells(decode(file_bytes(path), path), problems)
-        table = _dated_rows(table, problems)
+        table, separator = _read_cells(decode(file_bytes(path), path), needed, problems)
+        table = _dated_rows(table, needed, problems)
         start_s = parse_times_s(table[TIME], zone, problems)
         columns = parse_numbers(table.drop_columns(TIME), comma_separated=separator == ",")
         order = _order_without_repeats(start_s, columns, problems)

@@ -4,6 +4,7 @@ Syft trusts a peer's key on first use. Here an address *is* the fingerprint of i
 relay cannot pass off another key as a peer's, on first use or later.
 """
 
+import hmac
 import json
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -59,6 +60,10 @@ class Identity:
         stored = {"email": _address_of(keys.to_public_bundle()), "keys_jwk": keys.to_jwks()}
         write_whole(path, json.dumps(stored).encode())
         return cls(path)
+
+    def secret_for(self, purpose: str) -> bytes:
+        """32 bytes that only this party can work out, and that reveal nothing of its keys."""
+        return hmac.digest(self.path.read_bytes(), purpose.encode(), "sha256")
 
     def public_key(self) -> bytes:
         document = self._keys.to_public_bundle().to_did_document(f"did:syft:{self.address}")

@@ -7,10 +7,10 @@ from pathlib import Path
 from syft_job.models import JobStatus
 from syft_rds.config import COLLECTION_SUBPATH
 
-from wattshed.protocol.mailbox import sender_of
+from wattshed.protocol.mailbox import Mailbox, sender_of
 from wattshed.protocol.request import ENTRY_FILE, Files, Standing
 from wattshed.protocol.syft.client import Client
-from wattshed.protocol.syft.connection import DATASET_NAME, JOBS
+from wattshed.protocol.syft.connection import DATASET_NAME, DECISIONS, JOBS
 from wattshed.protocol.syft.screening import MOCK_FILE
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
 
@@ -26,6 +26,11 @@ def submit_job(client: Client, site: str, name: str, files: Files) -> None:
         client.syft.submit_python_job(
             site, code, job_name=name, entrypoint=ENTRY_FILE, force_submission=True
         )
+
+
+def has_decisions(mailbox: Mailbox) -> bool:
+    """Whether a sync would bring news of any job. Far quicker than opening Syft to see."""
+    return bool(mailbox.waiting(DECISIONS))
 
 
 def standing_of(client: Client, site: str, name: str) -> Standing:

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wattshed.models.appliances import facts_of
-from wattshed.models.features import FEATURE_COUNT, features_of
-from wattshed.protocol.plan import Model, Plan
+from wattshed.models.disaggregation.features import FEATURE_COUNT, features_of
+from wattshed.models.weights import seeded, weights_of
+from wattshed.protocol.plan import DisaggregationModel, DisaggregationPlan
 from wattshed.protocol.tensors import Array, Tensors
 
 DILATIONS = (1, 2, 4, 8, 16, 32)
@@ -62,7 +63,7 @@ class DeepAR(nn.Module):
     So the recurrence runs twice: first with the previous value masked, then fed its own estimate.
     """
 
-    def __init__(self, model: Model, appliances: Sequence[str]) -> None:
+    def __init__(self, model: DisaggregationModel, appliances: Sequence[str]) -> None:
         super().__init__()
         width = model.width
         self.entry = nn.Conv1d(FEATURE_COUNT, width, 5, padding="same")
@@ -121,7 +122,7 @@ class DeepAR(nn.Module):
 class PlainLSTM(nn.Module):
     """Two LSTM layers that give one number per appliance, trained on its squared error."""
 
-    def __init__(self, model: Model, appliances: Sequence[str]) -> None:
+    def __init__(self, model: DisaggregationModel, appliances: Sequence[str]) -> None:
         super().__init__()
         self.recurrence = nn.LSTM(FEATURE_COUNT, model.width, num_layers=2, batch_first=True)
         self.heads = Heads(appliances, model.width, outputs=1)
@@ -143,25 +144,16 @@ class PlainLSTM(nn.Module):
 Network = DeepAR | PlainLSTM
 
 
-def build_network(model: Model, appliances: Sequence[str], seed: int = 0) -> Network:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        return (DeepAR if model.network == "deepar" else PlainLSTM)(model, appliances)
+def build_network(model: DisaggregationModel, appliances: Sequence[str], seed: int = 0) -> Network:
+    kind = DeepAR if model.network == "deepar" else PlainLSTM
+    return seeded(lambda: kind(model, appliances), seed)
 
 
-def weights_of(network: nn.Module) -> Tensors:
-    return {name: np.array(tensor.numpy()) for name, tensor in network.state_dict().items()}
-
-
-def load_weights(network: nn.Module, weights: Tensors) -> None:
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-
-
-def starting_weights(plan: Plan) -> Tensors:
+def starting_weights(plan: DisaggregationPlan) -> Tensors:
     return weights_of(build_network(plan.model, plan.data.appliances, plan.training.seed))
 
 
-def trained_heads(plan: Plan, weights: Tensors) -> Array:
+def trained_heads(plan: DisaggregationPlan, weights: Tensors) -> Array:
     """For each appliance, whether any home has trained its head. An untrained one gives noise."""
     start = starting_weights(plan)
     moved = {

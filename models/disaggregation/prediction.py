@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from wattshed.models.examples import plausible_load
-from wattshed.models.networks import Network
+from wattshed.models.disaggregation.examples import plausible_load
+from wattshed.models.disaggregation.networks import Network
 from wattshed.protocol.tensors import Array
 
 WINDOWS_AT_ONCE = 32

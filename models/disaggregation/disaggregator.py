@@ -1,23 +1,21 @@
-"""A trained model, and its file."""
+"""A trained model that splits a load into appliances."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError, safe_open
+from pydantic import BaseModel
 
-from wattshed.models.networks import build_network, load_weights, trained_heads, weights_of
-from wattshed.models.prediction import predict, within_load
-from wattshed.protocol.errors import InputError
-from wattshed.protocol.files import Record, write_whole
-from wattshed.protocol.plan import Model, Plan
-from wattshed.protocol.tensors import Array, Tensors, flaw_in, shapes_of
+from wattshed.models.disaggregation.networks import build_network, trained_heads
+from wattshed.models.disaggregation.prediction import predict, within_load
+from wattshed.models.model_file import Stored
+from wattshed.models.weights import load_weights, weights_of
+from wattshed.protocol.plan import DisaggregationModel, DisaggregationPlan
+from wattshed.protocol.tensors import Array, Tensors, flattened, flaw_in, shapes_of, under
 
 
-class Description(Record):
-    model: Model
+class Description(BaseModel):
+    model: DisaggregationModel
     interval_s: int
     variant_by_appliance: dict[str, str | None]  # None where no home trained it
 
@@ -30,7 +28,7 @@ class Disaggregator:
     variants: dict[str, Tensors]
 
     @classmethod
-    def of(cls, plan: Plan, variants: dict[str, Tensors], chosen: list[str]) -> Self:
+    def of(cls, plan: DisaggregationPlan, variants: dict[str, Tensors], chosen: list[str]) -> Self:
         trained = {name: trained_heads(plan, weights) for name, weights in variants.items()}
         usable = [name if trained[name][column] else None for column, name in enumerate(chosen)]
         description = Description(
@@ -41,7 +39,7 @@ class Disaggregator:
         return cls(description, {name: variants[name] for name in filter(None, usable)})
 
     @classmethod
-    def shared(cls, plan: Plan, weights: Tensors) -> Self:
+    def shared(cls, plan: DisaggregationPlan, weights: Tensors) -> Self:
         return cls.of(plan, {"shared": weights}, ["shared"] * len(plan.data.appliances))
 
     @property
@@ -67,31 +65,17 @@ class Disaggregator:
             ]
         return within_load(estimate_w, load_w)
 
-    def save(self, path: Path) -> None:
-        tensors = {
-            f"{variant}/{name}": tensor
-            for variant, weights in self.variants.items()
-            for name, tensor in weights.items()
-        }
-        metadata = {"wattshed": self.description.model_dump_json()}
-        write_whole(path, safetensors.numpy.save(tensors, metadata))
+    def stored(self) -> Stored:
+        return Stored(self.description.model_dump(mode="json"), flattened(self.variants))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            with safe_open(path, "numpy") as file:
-                description = Description.model_validate_json((file.metadata() or {})["wattshed"])
-                chosen = description.variant_by_appliance
-                shapes = shapes_of(weights_of(build_network(description.model, list(chosen))))
-                variants = {
-                    variant: {name: file.get_tensor(f"{variant}/{name}") for name in shapes}
-                    for variant in set(filter(None, chosen.values()))
-                }
-            if any(flaw_in(weights, shapes) for weights in variants.values()):
-                raise ValueError(path)
-        except (SafetensorError, KeyError, TypeError, ValueError):
-            raise InputError(
-                f"{path} is damaged, or not a model of this Wattshed version. "
-                "Give --model the folder of a finished study or of a site that took part."
-            ) from None
+    def from_stored(cls, stored: Stored) -> Self:
+        """Raises ValueError for weights that do not fit."""
+        description = Description.model_validate(stored.description)
+        chosen = description.variant_by_appliance
+        shapes = shapes_of(weights_of(build_network(description.model, list(chosen))))
+        variants = {name: under(name, stored.tensors) for name in filter(None, chosen.values())}
+        for weights in variants.values():
+            if flaw := flaw_in(weights, shapes):
+                raise ValueError(flaw)
         return cls(description, variants)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from wattshed.models.appliances import facts_of
-from wattshed.models.examples import Examples
+from wattshed.models.disaggregation.examples import Examples
 from wattshed.models.households import SIMULATED_APPLIANCES, simulate_home
-from wattshed.protocol.plan import Plan
+from wattshed.protocol.plan import DisaggregationPlan
 from wattshed.protocol.tensors import Array
 
 Batch = tuple[Array, Array]  # load_w [examples, steps], appliance_w [examples, steps, appliances]
@@ -20,7 +20,7 @@ RUNNING_DONOR_SHARE = 0.25
 DISTRACTED_SHARE = 0.3
 
 
-def simulated_examples(plan: Plan, rng: Generator) -> Batch:
+def simulated_examples(plan: DisaggregationPlan, rng: Generator) -> Batch:
     """Windows of many mock homes. An appliance that the simulator lacks is left unknown."""
     window_steps, appliances = plan.model.window_steps, plan.data.appliances
     steps = window_steps * WINDOWS_PER_SIMULATED_HOME
@@ -72,7 +72,7 @@ def _add_distractions(batch: Batch, simulated: Batch, rng: Generator) -> Batch:
 
 
 def batches(
-    examples: Examples, simulated: Batch | None, plan: Plan, rng: Generator
+    examples: Examples, simulated: Batch | None, plan: DisaggregationPlan, rng: Generator
 ) -> Iterator[Batch]:
     training = plan.training
     running = np.asarray((examples.appliance_w > facts_of(plan.data.appliances).on_w).any(axis=1))

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from wattshed.models.appliances import MAX_HOME_W, facts_of
-from wattshed.protocol.plan import Data
 from wattshed.protocol.tensors import Array
 
 MIN_OBSERVED_SHARE = 0.25
@@ -40,6 +39,9 @@ class Examples:
     def __len__(self) -> int:
         return len(self.load_w)
 
+    def __getitem__(self, chosen: Array) -> Self:
+        return type(self)(self.load_w[chosen], self.appliance_w[chosen], self.date[chosen])
+
     @property
     def metered(self) -> Array:
         """For each appliance, whether any example has a reading of it."""
@@ -57,13 +59,6 @@ def without_outliers(series: Series, appliances: Sequence[str]) -> Series:
     possible &= np.isfinite(load_w)[:, None]
     appliance_w = np.where(possible, np.maximum(appliance_w, 0), np.nan).astype(np.float32)
     return Series(load_w, appliance_w, series.date)
-
-
-def split_by_time(steps: int, data: Data) -> tuple[slice, slice, slice]:
-    """The steps for training, for validation and for the test, in that order."""
-    test = round(steps * (1 - data.test_share))
-    validation = round(steps * (1 - data.test_share - data.validation_share))
-    return slice(0, validation), slice(validation, test), slice(test, steps)
 
 
 def cut_examples(series: Series, window_steps: int) -> Examples:

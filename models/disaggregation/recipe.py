@@ -4,26 +4,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from numpy.random import Generator
 
-from wattshed.models.batches import Batch, batches, simulated_examples
-from wattshed.models.disaggregator import Disaggregator
-from wattshed.models.examples import Series, cut_examples, split_by_time, without_outliers
-from wattshed.models.networks import (
+from wattshed.models.disaggregation.batches import Batch, batches, simulated_examples
+from wattshed.models.disaggregation.disaggregator import Disaggregator
+from wattshed.models.disaggregation.examples import Examples, Series, cut_examples, without_outliers
+from wattshed.models.disaggregation.networks import (
     appliance_of,
     build_network,
-    load_weights,
     trained_heads,
-    weights_of,
 )
-from wattshed.models.prediction import predict
-from wattshed.models.scores import SUMS, score_sums
-from wattshed.models.training import decayed, train
-from wattshed.protocol.plan import Plan
+from wattshed.models.disaggregation.prediction import predict
+from wattshed.models.disaggregation.scores import SUMS, score_sums
+from wattshed.models.schedule import Lesson, fine_tuning_rates, split_by_time
+from wattshed.models.training import train
+from wattshed.models.weights import load_weights, weights_of
+from wattshed.protocol.plan import DisaggregationPlan
 from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.updates import make_update
-
-FINE_TUNE_RATE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,22 +37,22 @@ class Outcome:
 class Disaggregation:
     """One home's part in one study."""
 
-    def __init__(self, plan: Plan, series: Series, site_seed: int) -> None:
+    def __init__(self, plan: DisaggregationPlan, series: Series, site_seed: int) -> None:
         self.plan = plan
         self.site_seed = site_seed
         self.series = without_outliers(series, plan.data.appliances)
-        training, self.validation, self.test = split_by_time(len(series), plan.data)
-        self.examples = cut_examples(self.series[training], plan.model.window_steps)
+        self.training, self.validation, self.test = split_by_time(series.date, plan.data)
+        self.examples = cut_examples(self.series[self.training], plan.model.window_steps)
+        self.example_dates = self.examples.date
         self.network = build_network(plan.model, plan.data.appliances)
 
-    def update(self, weights: Tensors, round_number: int) -> Tensors:
+    def update(self, weights: Tensors, lesson: Lesson, round_number: int) -> Tensors:
         """Train from the shared weights, and give the change, weighted by the data behind it."""
-        training = self.plan.training
-        rate = decayed(training.learning_rate, (round_number - 1) / training.rounds)
-        trained, loss = self._train(weights, [rate] * training.local_steps, round_number)
-        metered = dict(zip(self.plan.data.appliances, self.examples.metered, strict=True))
+        examples = self.examples[lesson.examples]
+        trained, loss = self._train(weights, examples, lesson.rates, round_number)
+        metered = dict(zip(self.plan.data.appliances, examples.metered, strict=True))
         sizes = {
-            name: len(self.examples) * bool(metered.get(appliance_of(name) or "", True))
+            name: len(examples) * bool(metered.get(appliance_of(name) or "", True))
             for name in weights
         }
         return make_update(weights, trained, sizes, loss)
@@ -64,11 +63,9 @@ class Disaggregation:
     def finish(self, shared: Tensors) -> Outcome:
         """Fine-tune, and keep the result for each appliance where validation shows it no worse."""
         variants, improved = {"shared": shared}, np.zeros_like(self.examples.metered)
-        training = self.plan.training
-        if len(self.examples) and (steps := training.fine_tune_steps):
-            rate = training.learning_rate * FINE_TUNE_RATE_SHARE
-            rates = [decayed(rate, step / steps) for step in range(steps)]
-            variants["fine_tuned"], _ = self._train(shared, rates, training.rounds + 1)
+        if len(self.examples) and (rates := fine_tuning_rates(self.plan)):
+            stage = self.plan.most_rounds + 1
+            variants["fine_tuned"], _ = self._train(shared, self.examples, rates, stage)
             before, after = (
                 self.validation_sums(weights)[SUMS.index("error_w")]
                 for weights in variants.values()
@@ -91,10 +88,18 @@ class Disaggregation:
         wanted = self.plan.training.simulated_share
         return simulated_examples(self.plan, self._rng(0)) if wanted else None
 
-    def _train(self, weights: Tensors, rates: list[float], stage: int) -> tuple[Tensors, float]:
+    def _train(
+        self, weights: Tensors, examples: Examples, rates: list[float], stage: int
+    ) -> tuple[Tensors, float]:
         load_weights(self.network, weights)
-        stream = batches(self.examples, self._simulated, self.plan, self._rng(stage))
-        loss = train(self.network, stream, rates, optimizer_name=self.plan.training.optimizer)
+        stream = batches(examples, self._simulated, self.plan, self._rng(stage))
+        loss = train(
+            self.network,
+            self.network.losses,
+            (tuple(map(torch.from_numpy, batch)) for batch in stream),
+            rates,
+            optimizer_name=self.plan.training.optimizer,
+        )
         return weights_of(self.network), loss
 
     def _sums(self, weights: Tensors, steps: slice) -> Array:

@@ -1,0 +1,55 @@
+"""A site's part in a disaggregation study."""
+
+import numpy as np
+import pandas as pd
+
+from wattshed.datasites.estimates import OTHER, estimates_table
+from wattshed.datasites.hours import history_of_load
+from wattshed.datasites.participation import Participation, require
+from wattshed.datasites.readings import LOAD, times_s_of
+from wattshed.datasites.release import Query
+from wattshed.datasites.requests import Request
+from wattshed.datasites.site import Site
+from wattshed.models.answers import TRACE_DAYS, UNKNOWN_W
+from wattshed.models.disaggregation.examples import Series
+from wattshed.models.disaggregation.recipe import Disaggregation
+from wattshed.models.forecasting.history import History
+from wattshed.models.model_file import Stored
+from wattshed.protocol.plan import DisaggregationPlan
+from wattshed.protocol.tensors import Tensors
+
+
+class Disaggregating(Participation):
+    plan: DisaggregationPlan
+    recipe: Disaggregation
+
+    def __init__(self, site: Site, request: Request, plan: DisaggregationPlan) -> None:
+        super().__init__(site, request)
+        self.plan, columns = plan, plan.data.appliance_columns
+        store = site.store.as_of(self.scope.imports)
+        self.grid = store.on_grid(self.scope.span_s, plan.data.interval_s, columns)
+        local_times = pd.DatetimeIndex(self.grid.index).tz_convert(site.zone)
+        dates = local_times.tz_localize(None).to_numpy().astype("M8[D]")
+        series = Series(self.grid[LOAD].to_numpy(), self.grid[columns].to_numpy(), dates)
+        self.recipe = Disaggregation(plan, series, self.site_seed)
+
+    def hourly(self, *, training_only: bool) -> History:
+        steps = max(self.recipe.training.stop, 1) if training_only else len(self.grid)
+        return history_of_load(self.grid.iloc[:steps], self.site.zone)
+
+    def own_model(self, shared: Tensors) -> tuple[Stored, list[str], Tensors]:
+        outcome = self.recipe.finish(shared)
+        appliances = self.plan.data.appliances
+        self.kept.save_estimates(estimates_table(self.grid, outcome.estimate_w, appliances))
+        return outcome.model.stored(), outcome.model.untrained, outcome.test_sums
+
+    def extra_output(self, query: Query) -> Tensors:
+        """The traces."""
+        require(query.tensors, {})
+        steps = TRACE_DAYS * 86_400 // self.plan.data.interval_s
+        # With `other_w`, the sum would give away the solar and battery readings.
+        table = self.kept.estimates().tail(steps).dropna(subset=OTHER).drop(columns=OTHER)
+        return {
+            "time_s": times_s_of(table),
+            "power_w": table.fillna(UNKNOWN_W).to_numpy(np.float32),
+        }

@@ -1,0 +1,132 @@
+"""What each kind of question and answer may hold. Both sides check it, and it loads no torch."""
+
+import numpy as np
+
+from wattshed.models.disaggregation import scores as appliance_scores
+from wattshed.models.forecasting import scores as forecast_scores
+from wattshed.models.forecasting.group import GROUP_SIZE, group_shapes
+from wattshed.models.forecasting.history import WEEK
+from wattshed.protocol.masking import GROUP, KEY_BYTES
+from wattshed.protocol.messages import MASKED, Kind
+from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, ForecastPlan
+from wattshed.protocol.tensors import Shapes, Tensors, flaw_in, shapes_of
+from wattshed.protocol.updates import flaw_in_sizes, update_shapes
+
+MODELS_SCORED = ("shared", "fine_tuned")
+TRACE_DAYS = 7
+UNKNOWN_W = -1e9  # stands for an untrained appliance in traces, since no answer may hold NaN
+LAST_TIME_S = 4_102_444_800  # the year 2100
+
+AnyScores = appliance_scores.Scores | forecast_scores.ForecastScores
+
+
+def smallest_group(plan: AnyPlan, kind: Kind) -> int:
+    return GROUP_SIZE if kind == "group_forecast" else plan.clustering.min_sites
+
+
+def _score_shapes(plan: AnyPlan, kind: Kind) -> Shapes:
+    names: tuple[str, ...] = MODELS_SCORED
+    if isinstance(plan, ForecastPlan):
+        shape = len(forecast_scores.SUMS), len(forecast_scores.HORIZONS)
+        names += forecast_scores.BASELINES
+    else:
+        shape = len(appliance_scores.SUMS), len(plan.data.appliances)
+    names = ("validation",) if kind == "validate" else names
+    return dict.fromkeys(names * ("scores" in plan.outputs), shape)
+
+
+def _curve_hours(plan: AnyPlan, kind: Kind) -> int:
+    return WEEK if kind == "shapes" else plan.curves_shape[1]
+
+
+def is_sound_search(plan: AnyPlan, kind: Kind, question: Tensors) -> bool:
+    """Whether a clustering question stays within the plan's periods and numbers of clusters."""
+    searches = question.get("periods", np.empty(0)).size
+    most = 2 * plan.clustering.most_clusters  # while each is split on trial
+    periods = 1 if kind == "shapes" else plan.curves_shape[0]
+    ranges = {"periods": (0, periods - 1), "counts": (1, most)}
+    shapes: dict[str, tuple[int | None, ...]] = {}
+    if kind != "assign":
+        ranges["labels"], shapes[GROUP] = (-1, most), (None, KEY_BYTES)
+    if kind in ("assign", "spreads"):
+        shapes["centroids"] = (None, _curve_hours(plan, kind))
+    return bool(
+        0 < searches <= periods * len(plan.clustering.counts_tried)
+        and not flaw_in(question, shapes | dict.fromkeys(ranges, (searches,)))
+        and all(np.isin(question[n], np.arange(a, b + 1)).all() for n, (a, b) in ranges.items())
+        and (question.get("labels", 0) < question["counts"]).all()
+        and ("centroids" not in question or len(question["centroids"]) == question["counts"].sum())
+    )
+
+
+def _answer_shapes(plan: AnyPlan, kind: Kind, question: Tensors) -> Shapes:
+    clusters = int(question["counts"].sum()) if "counts" in question else 0
+    match kind:
+        case "train":
+            return update_shapes(shapes_of(question))
+        case "validate" | "finish":
+            return _score_shapes(plan, kind)
+        case "traces":
+            assert isinstance(plan, DisaggregationPlan)
+            return {"time_s": (None,), "power_w": (None, 1 + len(plan.data.appliances))}
+        case "roll_call":
+            return {"key": (KEY_BYTES,), "trains_in": (plan.curves_shape[0],)}
+        case "assign":
+            return {"labels": question["counts"].shape}
+        case "sums" | "shapes":
+            return {"curves": (clusters, _curve_hours(plan, kind)), "squares": (clusters,)}
+        case "spreads":
+            return {"distances": (clusters,)}
+        case "readiness":
+            return {"key": (KEY_BYTES,), "read_until_s": ()}
+        case "group_forecast":
+            return group_shapes(len(question["hours_s"]))
+
+
+def _flaw_in_traces(plan: AnyPlan, answer: Tensors) -> str | None:
+    time_s = answer["time_s"]
+    if not len(time_s) == len(answer["power_w"]) <= TRACE_DAYS * 86_400 / plan.data.interval_s:
+        return "holds traces of the wrong length"
+    return None if ((time_s >= 0) & (time_s < LAST_TIME_S)).all() else "holds impossible times"
+
+
+def flaw_in_answer(
+    plan: AnyPlan, kind: Kind, question: Tensors, answer: Tensors, *, as_sent: bool = False
+) -> str | None:
+    """Why this is not what the plan declares in answer to this question, if it is not."""
+    shapes = _answer_shapes(plan, kind, question)
+    if as_sent and kind in MASKED:
+        masked = all(tensor.dtype == np.uint64 for tensor in answer.values())
+        return (
+            None if masked and shapes_of(answer) == shapes else "is not the masked sums asked for"
+        )
+    if flaw := flaw_in(answer, shapes):
+        return flaw
+    match kind:
+        case "train":
+            return flaw_in_sizes(answer)
+        case "traces":
+            return _flaw_in_traces(plan, answer)
+        case "assign" if ((answer["labels"] < -1) | (answer["labels"] >= question["counts"])).any():
+            return "holds a label of no cluster"
+        case "validate" | "finish" if any(sums.min() < 0 for sums in answer.values()):
+            return "holds a negative sum"
+        case "readiness" if not 0 <= answer["read_until_s"] < LAST_TIME_S:
+            return "holds an impossible time"
+    return None
+
+
+def scores_of(plan: AnyPlan, total: Tensors) -> dict[str, AnyScores]:
+    """Summed answers as scores by name, leaving out those with no reading behind them."""
+    found = {
+        name: forecast_scores.scores_from(sums)
+        if isinstance(plan, ForecastPlan)
+        else appliance_scores.scores_from(sums, plan.data.appliances)
+        for name, sums in total.items()
+    }
+    return {name: scores for name, scores in found.items() if scores}
+
+
+def validation_error(plan: AnyPlan, total: Tensors) -> float | None:
+    scores = scores_of(plan, total).get("validation")
+    return scores.error if scores else None

@@ -1,0 +1,80 @@
+"""A site's demand as the curves that clustering compares: hourly, z-scored, one per period."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattshed.models.forecasting.history import DAY, WEEK, History, weekdays, windows
+from wattshed.protocol.plan import Plan
+from wattshed.protocol.tensors import Array, Tensors
+
+MIN_KNOWN_SHARE = 0.5
+
+
+def _z_scored(demand_w: Array) -> Array:
+    known = demand_w[np.isfinite(demand_w)].astype(np.float64)
+    return np.asarray((demand_w - known.mean()) / (known.std() or 1) if len(known) else demand_w)
+
+
+def _hours_of_week(hours: Array) -> Array:
+    return weekdays(hours // DAY) * DAY + hours % DAY
+
+
+def typical_week(history: History) -> Array:
+    """The mean at each hour from Monday. One never read takes that hour's mean on other days."""
+    demand = _z_scored(history.demand_w)
+    known = np.flatnonzero(np.isfinite(demand))
+    hours = _hours_of_week(history.first_hour + known)
+    counts = np.bincount(hours, minlength=WEEK).reshape(-1, DAY)
+    sums = np.bincount(hours, demand[known], minlength=WEEK).reshape(-1, DAY)
+    by_hour = sums.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+    return np.where(counts, sums / np.maximum(counts, 1), by_hour).ravel()
+
+
+def nearest(curve: Array, centroids: Array) -> int:
+    return int(np.square(centroids - curve).sum(axis=1).argmin())
+
+
+@dataclass(frozen=True)
+class Curves:
+    values: Array  # [periods, hours], zero past the end of a shorter period
+    known: Array  # [periods]: whether enough of the period was read
+
+    def labels(self, question: Tensors) -> Tensors:
+        """For each search, which of its centroids is nearest."""
+        periods, counts = question["periods"].astype(int), question["counts"].astype(int)
+        each = np.split(question["centroids"], np.cumsum(counts)[:-1])
+        found = map(nearest, self.values[periods], each)
+        return {"labels": np.where(self.known[periods], list(found), -1.0)}
+
+    def sums(self, question: Tensors) -> Tensors:
+        """This site's share of each cluster's sums: of curves, or of distances to its centroid."""
+        periods, counts, labels = (question[n].astype(int) for n in ("periods", "counts", "labels"))
+        member = (labels >= 0) & self.known[periods]
+        rows, curves = (np.cumsum(counts) - counts + labels)[member], self.values[periods[member]]
+        if "centroids" in question:
+            terms = {"distances": np.linalg.norm(curves - question["centroids"][rows], axis=1)}
+        else:
+            terms = {"curves": curves, "squares": np.square(curves).sum(axis=1)}
+        answer = {name: np.zeros((counts.sum(), *term.shape[1:])) for name, term in terms.items()}
+        for name, term in terms.items():
+            answer[name][rows] = term
+        return answer
+
+
+def weekly_curve(training: History) -> Curves:
+    return Curves(typical_week(training)[None], np.array([np.isfinite(training.demand_w).any()]))
+
+
+def curves_of(training: History, plan: Plan) -> Curves:
+    """From the training hours alone. A gap takes the site's typical value for that hour."""
+    if not (edges := plan.period_edges):
+        return weekly_curve(training)
+    starts = np.array(edges, "M8[D]").astype(int) * DAY
+    hours = np.arange(plan.curves_shape[1])
+    inside = hours < np.diff(starts)[:, None]
+    demand = windows(_z_scored(training.demand_w), starts[:-1] - training.first_hour, len(hours))
+    read = np.isfinite(demand) & inside
+    usual = typical_week(training)[_hours_of_week(starts[:-1, None] + hours)]
+    known = read.sum(axis=1) >= MIN_KNOWN_SHARE * inside.sum(axis=1)
+    return Curves(np.where(read, demand, usual) * inside, known)

@@ -1,0 +1,1 @@
+"""Splitting a home's load into appliances."""

@@ -1,0 +1,1 @@
+"""Forecasting a building's demand, hour by hour."""

@@ -1,0 +1,122 @@
+"""The standard recipe for forecasting: all that a study does with a building's readings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.random import Generator
+
+from wattshed.models.forecasting.forecaster import Forecaster
+from wattshed.models.forecasting.history import DAY, MIN_KNOWN_HOURS, History, windows
+from wattshed.models.forecasting.networks import build_network
+from wattshed.models.forecasting.scores import BASELINES, HORIZONS, SUMS, baselines_w, score_sums
+from wattshed.models.forecasting.views import Views, views_at
+from wattshed.models.schedule import Lesson, fine_tuning_rates, split_by_time
+from wattshed.models.training import train
+from wattshed.models.weights import load_weights, weights_of
+from wattshed.protocol.plan import ForecastPlan
+from wattshed.protocol.tensors import Array, Tensors
+from wattshed.protocol.updates import make_update
+
+VALIDATION_ORIGINS = 128
+VALIDATED_LEADS = np.array([0, 3, 11, 23])
+FINE_TUNING_ORIGINS = 1024
+
+
+class Forecasting:
+    """One building's part in one study."""
+
+    def __init__(self, plan: ForecastPlan, history: History, site_seed: int) -> None:
+        self.plan = plan
+        self.site_seed = site_seed
+        self.history = history
+        self.network = build_network(plan.model)
+        positions = np.arange(len(history))
+        training, validation, test = split_by_time(history.dates(positions), plan.data)
+        self.training = history.until(training.stop)
+        usable = history.known_before(positions, self.network.view_hours) >= MIN_KNOWN_HOURS
+        usable &= np.isfinite(history.demand_w)
+        self.examples, self.validation, self.test = (
+            positions[part][usable[part]] for part in (training, validation, test)
+        )
+        self.example_dates = history.dates(self.examples)
+        self._validated = history.until(validation.stop)
+        read_w = history.demand_w[: validation.stop]
+        self._spread_w = float(np.nanstd(read_w, dtype=float)) if np.isfinite(read_w).any() else 0
+
+    def update(self, weights: Tensors, lesson: Lesson, round_number: int) -> Tensors:
+        """Train from the shared weights, and give the change, weighted by the data behind it."""
+        trained, loss = self._train(weights, lesson, round_number)
+        return make_update(weights, trained, dict.fromkeys(weights, len(lesson.examples)), loss)
+
+    def validation_sums(self, weights: Tensors, most: int = VALIDATION_ORIGINS) -> Array:
+        """On a fixed sample of origins: the next hour, and a few leads within the day."""
+        sums = np.zeros((len(SUMS), len(HORIZONS)))
+        if len(self.validation):
+            origins = np.sort(self._rng(0).permutation(self.validation)[:most])
+            history, leads = self._validated, VALIDATED_LEADS[: self.network.leads_validated]
+            mean_w = Forecaster.of(self.plan, weights).uncalibrated(history, origins, leads)[0][0]
+            true_w = windows(history.demand_w, origins, DAY)[:, leads]
+            usual_w = baselines_w(history, origins, DAY)[BASELINES[-1]][:, leads]
+            for column, part in enumerate((slice(1), slice(1, None))):
+                columns = true_w[:, part], mean_w[:, part], usual_w[:, part]
+                sums[:, column] = score_sums(*columns, self._spread_w)
+        return sums
+
+    def fine_tuned(self, shared: Tensors) -> Tensors:
+        """The building's own weights, unless they do worse on its validation days."""
+        if not (len(self.examples) and (rates := fine_tuning_rates(self.plan))):
+            return shared
+        lesson = Lesson(np.arange(len(self.examples)), rates)
+        tuned, _ = self._train(shared, lesson, self.plan.most_rounds + 1)
+        if not all(np.isfinite(tensor).all() for tensor in tuned.values()):
+            return shared
+        before, after = (
+            self.validation_sums(weights, FINE_TUNING_ORIGINS)[
+                SUMS.index("share_of_baseline")
+            ].sum()
+            for weights in (shared, tuned)
+        )
+        return tuned if after <= before else shared
+
+    def test_sums(self, shared: Tensors, own: Tensors) -> Tensors:
+        """For both models and each baseline: every next hour, and each day from its midnight."""
+        names = ("shared", "fine_tuned", *BASELINES)
+        sums = {name: np.zeros((len(SUMS), len(HORIZONS))) for name in names}
+        midnights = self.test[(self.history.first_hour + self.test) % DAY == 0]
+        for column, (origins, hours) in enumerate([(self.test, 1), (midnights, DAY)]):
+            if not len(origins):
+                continue
+            true_w = windows(self.history.demand_w, origins, hours)
+            simple_w = baselines_w(self.history, origins, hours)
+            measures = simple_w[BASELINES[-1]], self._spread_w
+            for name, mean_w in simple_w.items():
+                sums[name][:, column] = score_sums(true_w, mean_w, *measures)
+            for name, weights in (("shared", shared), ("fine_tuned", own)):
+                if name == "shared" or own is not shared:
+                    found = Forecaster.of(self.plan, weights).forecast(self.history, origins, hours)
+                covered = (found.p10_w <= true_w) & (true_w <= found.p90_w)
+                sums[name][:, column] = score_sums(true_w, found.mean_w, *measures, covered)
+        return sums
+
+    def _rng(self, stage: int) -> Generator:
+        return np.random.default_rng([self.plan.training.seed, self.site_seed, stage])
+
+    def _batches(self, origins: Array, rng: Generator) -> Iterator[Views]:
+        size = self.plan.training.batch_size
+        while True:
+            chosen = (
+                origins if size == "all" else rng.choice(origins, min(size, len(origins)), False)
+            )
+            yield views_at(self.training, chosen, self.network.view_hours)[0]
+
+    def _train(self, weights: Tensors, lesson: Lesson, stage: int) -> tuple[Tensors, float]:
+        load_weights(self.network, weights)
+        rng = self._rng(stage)
+        loss = train(
+            self.network,
+            lambda *views: self.network.losses(Views(*views), rng),
+            self._batches(self.examples[lesson.examples], rng),
+            lesson.rates,
+            optimizer_name=self.plan.training.optimizer,
+        )
+        return weights_of(self.network), loss

@@ -1,0 +1,26 @@
+"""A network's weights as plain arrays."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from wattshed.protocol.tensors import Tensors
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def seeded(build: Callable[[], Network], seed: int) -> Network:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return build()
+
+
+def weights_of(network: nn.Module) -> Tensors:
+    return {name: np.array(tensor.numpy()) for name, tensor in network.state_dict().items()}
+
+
+def load_weights(network: nn.Module, weights: Tensors) -> None:
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

@@ -1,0 +1,169 @@
+"""Clustering a study's sites: K-means over the relay, with every sum masked."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from wattshed.models.forecasting.history import WEEK
+from wattshed.orchestrator.clusters import (
+    Clusters,
+    Membership,
+    PeriodClusters,
+    modal_clusters,
+    renumbered,
+)
+from wattshed.orchestrator.engine import Engine
+from wattshed.orchestrator.exchange import Question, Sites
+from wattshed.orchestrator.kmeans import Search, best_of, grow, indices_of, lloyd
+from wattshed.orchestrator.rounds import too_few_sites
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.masking import GROUP
+from wattshed.protocol.messages import MAX_CLUSTERING_STEPS, Kind
+from wattshed.protocol.tensors import Array, Tensors
+
+
+class SiteCurves:
+    """The sites that answered the roll call. One that misses a question is left out after it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.addresses = engine.consenting()
+        replies = engine.exchange.answers(
+            [self._question("roll_call", self.addresses, {}, self._step())]
+        )
+        roll = {label: answer for label, answer in replies if isinstance(answer, dict)}
+        if len(roll) < engine.plan.federation.quorum:
+            raise too_few_sites(engine, "Clustering", len(roll))
+        self.names = sorted(roll)
+        self.keys = np.array([roll[name]["key"] for name in self.names])
+        self.trains_in = np.array([roll[name]["trains_in"] > 0 for name in self.names]).T
+        self.present = np.ones(len(self.names), bool)
+
+    def _step(self) -> int:
+        """Sites answer each step once, so the count outlives a kill."""
+        progress = self.engine.progress
+        if progress.clustering_steps >= MAX_CLUSTERING_STEPS:
+            raise InputError(
+                f"Clustering has used the {MAX_CLUSTERING_STEPS} steps that owners approved. "
+                "Start another study with `wattshed study new --plan`."
+            )
+        progress.clustering_steps += 1
+        self.engine.save()
+        return progress.clustering_steps
+
+    def _question(self, kind: Kind, sites: Sites, tensors: Tensors, step: int) -> Question:
+        return self.engine.question(kind, sites, tensors, number=step)
+
+    def _sites(self, places: Array) -> Sites:
+        return {self.names[place]: self.addresses[self.names[place]] for place in places}
+
+    def nearest(self, searches: Sequence[Search]) -> Array:
+        tensors = _described(searches, [len(one.centroids) for one in searches], centroids=True)
+        sites = self._sites(np.flatnonzero(self.present))
+        labels = np.full((len(searches), len(self.names)), -1)
+        self.present[:] = False
+        question = self._question("assign", sites, tensors, self._step())
+        for name, answer in self.engine.exchange.answers([question]):
+            if isinstance(answer, dict):
+                place = self.names.index(name)
+                labels[:, place], self.present[place] = answer["labels"], True
+        return labels
+
+    def _summed(self, kind: Kind, searches: Sequence[Search]) -> Tensors | None:
+        labels = np.array([search.labels for search in searches], np.float32)
+        if not (labels[:, ~self.present] >= 0).any():
+            counts, step = [len(search.sizes) for search in searches], self._step()
+            tensors = _described(searches, counts, centroids=kind == "spreads")
+            tensors[GROUP] = self.keys[self.present]
+            total = self.engine.exchange.ask(
+                [
+                    self._question(
+                        kind, self._sites(n), tensors | {"labels": labels[:, n[0]]}, step
+                    )
+                    for n in np.argwhere(self.present)
+                ]
+            )
+            self.present &= np.isin(self.names, total.answered)
+            if total.sums:
+                return total.sum
+        for search in searches:
+            search.labels[~self.present] = -1
+        return None
+
+    def sums(self, searches: Sequence[Search]) -> Tensors | None:
+        return self._summed("sums", searches)
+
+    def distances(self, searches: Sequence[Search]) -> Tensors | None:
+        return self._summed("spreads", searches)
+
+    def typical_weeks(self, final: Membership) -> Array | None:
+        search = Search(0, 0, np.array([final.get(name, -1) for name in self.names]))
+        total = self._summed("shapes", [search])
+        return total["curves"] / search.sizes[:, None] if total else None
+
+    def membership(self, labels: Array) -> Membership:
+        return {name: int(n) for name, n in zip(self.names, labels, strict=True) if n >= 0}
+
+
+def _described(searches: Sequence[Search], counts: list[int], *, centroids: bool) -> Tensors:
+    periods = [search.period for search in searches]
+    tensors = {"periods": np.array(periods, np.float32), "counts": np.array(counts, np.float32)}
+    if centroids:
+        tensors["centroids"] = np.concat([one.centroids for one in searches], dtype=np.float32)
+    return tensors
+
+
+def _starts(curves: SiteCurves, earlier: Membership) -> list[Search]:
+    """Fixed clusters that an earlier study found carry on from where they were."""
+    plan = curves.engine.plan
+    clustering, labels = plan.clustering, np.array([earlier.get(n, -1) for n in curves.names])
+    count = len(set(labels[labels >= 0]))
+    continues = 1 < count <= clustering.most_clusters and clustering.clusters in (None, count)
+    if continues and not plan.is_adaptive and (labels >= 0).sum() >= clustering.min_sites:
+        return [Search(0, count, np.where(curves.trains_in[0], labels, -1))]
+    searches = [
+        Search(period, most, np.where(present, 0, -1))
+        for period, present in enumerate(curves.trains_in)
+        for most in clustering.counts_tried
+    ]
+    grow(searches, curves, clustering.min_sites, np.random.default_rng(plan.training.seed))
+    return searches
+
+
+def _periods(curves: SiteCurves, earlier: Membership) -> list[PeriodClusters]:
+    """A period with too few sites to sum over is one cluster."""
+    plan = curves.engine.plan
+    min_sites, edges = plan.clustering.min_sites, plan.period_edges
+    periods = [
+        PeriodClusters(first_day=edges[n] if edges else None, sites={}, indices=[])
+        for n in range(len(curves.trains_in))
+    ]
+    searches = _starts(curves, earlier)
+    lloyd([one for one in searches if one.sizes.sum() >= min_sites], curves, min_sites)
+    chosen = [curves.membership(np.where(row & curves.present, 0, -1)) for row in curves.trains_in]
+    for number, found in groupby(
+        indices_of(searches, curves, min_sites), lambda one: one[0].period
+    ):
+        tried, indices = zip(*found, strict=True)
+        periods[number].indices = list(indices)
+        chosen[number] = curves.membership(tried[best_of(indices)].labels)
+    numbered = renumbered(chosen, earlier, plan.clustering.most_clusters)
+    for period, sites in zip(periods, numbered, strict=True):
+        period.sites = sites
+    return periods
+
+
+def find_clusters(engine: Engine, earlier: Membership) -> Clusters:
+    curves, plan = SiteCurves(engine), engine.plan
+    periods = _periods(curves, earlier)
+    while curves.present.sum() >= plan.federation.quorum:
+        stayed = curves.membership(np.where(curves.present, 0, -1))
+        known = [{s: n for s, n in one.sites.items() if s in stayed} for one in periods]
+        final = modal_clusters(known, plan.clustering.min_sites)
+        weeks = curves.typical_weeks(final) if any(final.values()) else np.zeros((1, WEEK))
+        if weeks is not None:
+            if not plan.is_adaptive:
+                periods[0].sites = final
+            return Clusters(periods=periods, final=final, typical_weeks=weeks.tolist())
+    raise too_few_sites(engine, "Clustering", int(curves.present.sum()))

@@ -1,0 +1,85 @@
+"""What every stage of a running study shares: its progress, its sites, and the way to ask them."""
+
+import logging
+import time
+from functools import partial
+
+from wattshed.models.answers import flaw_in_answer
+from wattshed.orchestrator.exchange import Exchange, Question, Sites
+from wattshed.orchestrator.requests import site_statuses, submitted
+from wattshed.orchestrator.study import Study
+from wattshed.protocol.messages import Header, Kind
+from wattshed.protocol.syft.submitter import has_decisions
+from wattshed.protocol.tensors import Tensors
+
+ATTEMPTS = 3
+STALE_S = 30.0  # another command may have taken a decision off the relay meanwhile
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.submission = submitted(study)
+        self.plan = self.submission.plan
+        self.progress = study.progress()
+        self.exchange = Exchange(
+            study.analyst.mailbox,
+            deadline_s=self.plan.federation.deadline_s,
+            quorum=self.plan.federation.quorum,
+            check=partial(flaw_in_answer, self.plan, as_sent=True),
+            report=self._report,
+        )
+        self._digest = self.submission.digest
+        self._enrolled: Sites = {}
+        self._consenting: Sites = {}
+        self._looked_at = 0.0
+        self.next_attempt()
+
+    def _report(self, notice: str) -> None:
+        self.progress.note(notice)
+        log.warning("%s", notice)
+
+    def save(self) -> None:
+        self.study.save(self.progress)
+
+    def next_attempt(self) -> None:
+        """Saved before it is used, so a reply from before a kill never passes for a new one."""
+        self.progress.attempt += 1
+        self.save()
+
+    def consenting(self, *, afresh: bool = False) -> Sites:
+        """Asked before every exchange, so that late approvals and revocations count at once."""
+        analyst = self.study.analyst
+        enrolled = analyst.enrolled()
+        afresh |= time.monotonic() - self._looked_at > STALE_S
+        if afresh or enrolled != self._enrolled or has_decisions(analyst.mailbox):
+            self._consenting = {
+                site.label: site.address
+                for site in site_statuses(self.study, submit_to_new=True)
+                if site.address and site.state in ("approved", "finished")
+            }
+            self._enrolled, self._looked_at = enrolled, time.monotonic()
+        return self._consenting
+
+    def question(
+        self,
+        kind: Kind,
+        sites: Sites,
+        tensors: Tensors,
+        *,
+        number: int = 0,
+        period: int = 0,
+        cluster: int = 0,
+    ) -> Question:
+        header = Header(
+            study=self.submission.name,
+            digest=self._digest,
+            kind=kind,
+            period=period,
+            cluster=cluster,
+            round=number,
+            attempt=self.progress.attempt,
+        )
+        return Question(sites, header, tensors)

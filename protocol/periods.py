@@ -1,0 +1,17 @@
+"""Calendar periods, which every site works out alike from the plan's dates."""
+
+from datetime import date
+from typing import Literal
+
+Period = Literal["day", "week", "month"]
+
+
+def period_edges(first: date, end: date, period: Period) -> list[date]:
+    """`first`, each later start of a period, and `end`. Weeks start on Monday."""
+    days = map(date.fromordinal, range(first.toordinal() + 1, end.toordinal()))
+    starts = [
+        day
+        for day in days
+        if {"day": True, "week": day.weekday() == 0, "month": day.day == 1}[period]
+    ]
+    return [first, *starts, end]
