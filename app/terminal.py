@@ -159,16 +159,22 @@ def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:
 def round_progress(study: Study) -> Iterator[OnRound]:
     """A bar on a terminal, and a line for each round anywhere else."""
     rounds = submitted(study).plan.most_rounds
-    before, started = study.progress().last_round, monotonic()
+    before = study.progress().last_round
+    ends: list[tuple[int, float]] = []  # timed from the first round's end, to leave clustering out
     console = _console(stderr=True)
     columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
         task = bar.add_task(f"Round {before}/{rounds}", total=rounds, completed=before)
 
         def on_round(done: Round) -> None:
-            left_s = (monotonic() - started) / (done.number - before) * (rounds - done.number)
-            left = f"{timedelta(seconds=round(left_s))} left" if left_s else "fine-tuning"
-            line = f"{_round_line(done, rounds)}  {left}"
+            ends.append((done.number, monotonic()))
+            number, ended = ends[0]
+            left_s = (monotonic() - ended) / max(done.number - number, 1) * (rounds - done.number)
+            line = _round_line(done, rounds)
+            if done.number == rounds:
+                line += "  fine-tuning"
+            elif done.number > number:
+                line += f"  {timedelta(seconds=round(left_s))} left"
             bar.update(task, completed=done.number, description=line)
             if not console.is_terminal:
                 console.print(line)

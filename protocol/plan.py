@@ -169,8 +169,9 @@ class DisaggregationTraining(Training):
 
 class ForecastTraining(Training):
     rounds: Rounds = 20
-    local_steps: Rounds = 15
+    local_steps: Rounds = 20
     batch_size: BatchSize = 32
+    learning_rate: Rate = 0.004
     fine_tune_steps: int = Field(200, ge=0, le=100_000)
 
 

@@ -9,7 +9,7 @@ from wattshed.protocol.plan import HOUR_S
 from wattshed.protocol.tensors import Array
 
 MAX_STEP_S = 6 * HOUR_S
-PAST_DAYS_NEEDED = 14
+PAST_DAYS_NEEDED = 21
 
 
 def temperatures_c(times_s: Array, outdoor_c: Array, hours_s: Array) -> Array:

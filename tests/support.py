@@ -5,11 +5,13 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from contextlib import contextmanager
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 
 from wattshed.datasites import consent
 from wattshed.datasites.jobs import sync_jobs
@@ -35,6 +37,7 @@ from wattshed.protocol.tensors import flattened
 ROOT = Path(__file__).parents[1]
 WATTSHED = str(Path(sys.executable).with_name("wattshed"))
 UTC = ZoneInfo("UTC")
+HOURLY_DAYS = 21
 ABOUT = dict.fromkeys(
     ["title", "responsible", "contact", "purpose", "lawful_basis", "recipients"], "A test"
 ) | {"retention_days": 1}
@@ -54,11 +57,23 @@ TINY = {
 }
 
 
+TINY_FORECAST = TINY | {
+    "task": "forecast",
+    "model": {"view_weeks": 2},
+    "training": {"rounds": 2, "local_steps": 2, "batch_size": 4, "fine_tune_steps": 2},
+}
+
+
 def settings_with(**changes):
-    return TINY | {
-        key: TINY.get(key, {}) | value if isinstance(value, dict) else value
+    usual = TINY_FORECAST if changes.get("task") == "forecast" else TINY
+    return usual | {
+        key: usual.get(key, {}) | value if isinstance(value, dict) else value
         for key, value in changes.items()
     }
+
+
+def forecast_plan(**changes):
+    return tiny_plan(task="forecast", **changes)
 
 
 def tiny_plan(**changes):
@@ -83,6 +98,18 @@ def mock_series(plan, *, seed, days=3, without=()):
     home |= {name: np.full(steps, np.nan) for name in without}
     dates = np.datetime64("2025-01-01") + np.arange(steps) // 1440
     return Series(home["mains"], np.stack([home[name] for name in plan.data.appliances], 1), dates)
+
+
+def write_hourly(path, peak_hour, first_day="2025-03-03"):
+    """A noisy home that uses most at this hour, which may be one for each day."""
+    times = pd.date_range(first_day, periods=HOURLY_DAYS * 24, freq="h", tz="UTC")
+    peaks = np.broadcast_to(peak_hour, HOURLY_DAYS).repeat(24)
+    shape = np.exp(4 * np.cos(2 * np.pi * (times.hour - peaks) / 24))
+    noise = np.random.default_rng(zlib.crc32(path.name.encode())).lognormal(0, 0.03, len(times))
+    path.parent.mkdir(exist_ok=True)
+    table = pd.DataFrame({"timestamp": times, "mains_w": ((300 + 40 * shape) * noise).round()})
+    table.to_csv(path, index=False)
+    return path
 
 
 def wattshed(*arguments, cwd=None):
@@ -133,14 +160,16 @@ def request_at(site):
 
 
 class Federation:
-    def __init__(self, root, *, homes=2, mains_only=0, edit=None, **plan):
+    def __init__(self, root, *, homes=2, mains_only=0, edit=None, files=None, **plan):
         self.root = root
         plan_path = write_plan(root.parent / f"{root.name}.toml", **plan)
         self.study = Study.create(
             root / "study", plan_path.read_text(), analyst_name="The co-operative"
         )
         self.analyst = self.study.analyst
-        self.files = write_mock_homes(root / "data", homes=homes, days=3, mains_only=mains_only)
+        self.files = files or write_mock_homes(
+            root / "data", homes=homes, days=3, mains_only=mains_only
+        )
         if edit:
             edit(self.files[0])
         self.sites = [self.enrol(path) for path in self.files]
@@ -169,6 +198,10 @@ class Federation:
         for site in self.sites:
             self.approve(site, **options)
         return self
+
+    def approved_by(self, site):
+        submit(self.study)
+        self.approve(site)
 
     def states(self):
         return {one.label: (one.state, one.reason) for one in site_statuses(self.study)}

@@ -24,6 +24,20 @@ from wattshed.protocol.request import runnable_plan, standard_files
         ("[model]", '[data]\nappliances = ["a", "A"]\n[model]', "twice"),
         ("[model]", '[data]\nappliances = ["mains"]\n[model]', "sub-meter's column"),
         ("[model]", "[data]\ntest_share = 0.85\n[model]", "too little to train on"),
+        ('"disaggregate"', '"predict"', "task should be 'disaggregate' or 'forecast'"),
+        ('"disaggregate"', '"forecast"', "width is not a known setting"),
+        ("[model]", '[clustering]\nmethod = "acfl"\n[model]', "give data.first_day and"),
+        (
+            "[model]",
+            "[data]\nlast_day = 2020-01-01\nfirst_test_day = 2021-01-01\n[model]",
+            "move it",
+        ),
+        (
+            "[model]",
+            "[data]\nfirst_day = 1970-01-01\nlast_day = 2099-01-01\n"
+            '[clustering]\nmethod = "adaptive"\n[model]',
+            "too many centroids",
+        ),
         ("[model]", "x = " + "[" * 20_000, "not valid TOML"),
         ("[model]", "#" * 70_000, "over 64 KB"),
     ],

@@ -67,8 +67,12 @@ def _habits(rng: Generator, day_types: Array) -> Array:
     for hours, size in ((DAY, rng.uniform(0, 0.4)), (WEEK, rng.uniform(0, 0.8) * rng.random())):
         repeats = weeks * WEEK // hours
         memory = _log_uniform(rng, 2, 20) * WEEK / hours
-        habit = _drift(rng, hours * repeats, memory).reshape(hours, repeats).T.ravel()
-        factor *= np.exp(size * lfilter([0.9, 0.4], [1], habit))
+        habit = _drift(rng, hours * repeats, memory).reshape(hours, repeats).T
+        if rng.random() < 0.4:  # all at once, not little by little
+            habit = habit[
+                np.maximum.accumulate(np.arange(repeats) * (rng.random(repeats) < 1 / memory))
+            ]
+        factor *= np.exp(size * lfilter([0.9, 0.4], [1], habit.ravel()))
     return factor[: len(day_types) * DAY]
 
 

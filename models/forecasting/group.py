@@ -42,7 +42,7 @@ def _stretch(total: Tensors, counted: int) -> float:
     if (days := usable.any(axis=1).sum()) < MIN_PAST_DAYS:
         return 1.0
     shares = np.abs(total["errors_kw"][usable]) / total["reaches_kw"][usable]
-    return float(np.quantile(shares, BAND * (days + 0.5) / days))
+    return float(np.quantile(shares, BAND * (days + 0.25) / days))
 
 
 def group_total_w(total: Tensors, counted: int, homes: int) -> tuple[Array, Array]:

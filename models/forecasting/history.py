@@ -42,12 +42,16 @@ class History:
     def dates(self, positions: Array) -> Array:
         return np.asarray((self.first_hour + positions) // DAY).astype("M8[D]")
 
-    def day_types(self, positions: Array) -> Array:
+    def calendar(self, positions: Array) -> Array:
+        """[3, *positions.shape]: the type of day, and the month and its day, each from 1."""
         days = (self.first_hour + positions) // DAY
-        first = days.min(initial=self.first_hour // DAY)
-        span = np.arange(first, days.max(initial=first) + 1)
+        first = days.min()
+        span = np.arange(first, days.max() + 1)
         types = np.where(np.isin(span, self.holidays), HOLIDAY, weekdays(span))
-        return np.asarray(types[days - first])
+        dates = span.astype("M8[D]")
+        months = dates.astype("M8[M]")
+        facts = types, months.astype(int) % 12 + 1, (dates - months).astype(int) + 1
+        return np.array(facts)[:, days - first]
 
     @cached_property
     def _known_so_far(self) -> Array:

@@ -34,6 +34,7 @@ LAG_DAYS = [-1, -2, -8]  # the latest day, the one before, and the one a week be
 LEAD_DAYS = MAX_LEAD // DAY
 BAND = (0.1, 0.9)
 BAND_WEIGHT = 0.3
+CALENDAR_SCALE = 3.0  # large, so that a short study can learn whether months matter
 MIN_SPREAD = 0.03
 EXCLUDED = -1e4
 
@@ -88,17 +89,18 @@ class LagLSTM(nn.Module):
         self.recurrence = nn.LSTM(12, WIDTH, batch_first=True)
         self.summary = nn.Linear(WIDTH + 2 * LEVEL_DAYS + 11, WIDTH)
         self.by_likeness = nn.Linear(2 * matches + 5, LEAD_DAYS * HEADS, bias=False)
-        self.by_day_type = nn.Linear(self.pairs.shape[1], HEADS, bias=False)
+        self.by_day_type = nn.Linear(self.pairs.shape[1] + 1, HEADS, bias=False)
         self.sharpness = nn.Linear(WIDTH, 3 * HEADS)
         self.clock = nn.Embedding(DAY, WIDTH)
         self.target_day = nn.Embedding(DAY_TYPES, WIDTH)
-        self.entry = nn.Linear(HEADS * (5 + matches) + WIDTH + 6, 2 * WIDTH)
+        self.entry = nn.Linear(HEADS * (5 + matches) + WIDTH + 7, 2 * WIDTH)
         self.hidden = nn.Linear(2 * WIDTH, 2 * WIDTH)
         self.output = nn.Linear(2 * WIDTH, HEADS + matches + 4)
         with torch.no_grad():
             self.by_likeness.weight[:, :matches] -= torch.rand(LEAD_DAYS * HEADS, matches) / 2
             self.by_likeness.weight[:, -2:] -= 2
             self.by_day_type.weight[:, :3] += 2 * torch.rand(HEADS, 3)
+            self.by_day_type.weight[:, -1] = 0
             for quiet in (self.clock, self.target_day, self.output, self.sharpness):
                 quiet.weight *= 0.1
 
@@ -159,8 +161,10 @@ class LagLSTM(nn.Module):
         split = likeness.shape[-1]
         odds = (weight[:, :split] @ likeness.flatten(1, 2).mT) * sharpness[:, 0, :, None]
         odds = odds + (weight[:, split:] @ place.flatten(0, 1).T) * sharpness[:, 1, :, None]
-        types = views.day_type_at(leads[:, None] % DAY - DAY * torch.arange(1, count + 1))
-        pairs = self.pairs[views.day_type_at(leads)[..., None] * DAY_TYPES + types]
+        targets, offsets = leads[:, None], leads[:, None] % DAY - DAY * torch.arange(1, count + 1)
+        pairs = self.pairs[views.day_type_at(targets) * DAY_TYPES + views.day_type_at(offsets)]
+        same_month = views.month_at(targets) == views.month_at(offsets)
+        pairs = torch.cat([pairs, CALENDAR_SCALE * same_month[..., None]], -1)
         by_type = (self.by_day_type(pairs) * sharpness[:, None, 2:]).mT
         values = days[:, :, :count, leads % DAY].flatten(1, 2).mT
         missing = values.isnan()
@@ -194,6 +198,7 @@ class LagLSTM(nn.Module):
             unit.log().expand_as(middle),
             lead.expand(len(facts), -1, -1),
             summary[:, None].expand(-1, len(leads), -1),
+            CALENDAR_SCALE * ((views.day_of_month_at(leads[:, None]) - 1) // 7).neg().exp(),
         ]
         calendar = self.clock((views.hour[:, None] + leads) % DAY)
         calendar = torch.cat([calendar, self.target_day(views.day_type_at(leads))], -1)

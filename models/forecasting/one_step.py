@@ -25,11 +25,6 @@ def _filled(series: Tensor) -> Tensor:
     return torch.where(days.isnan(), days.nanmean(-2, keepdim=True), days).flatten(-2).nan_to_num()
 
 
-def _months(hours: Tensor) -> Tensor:
-    months = hours.numpy().astype("M8[h]").astype("M8[M]").astype(int)
-    return torch.from_numpy(months % 12 + 1)
-
-
 class OneStep(nn.Module, ABC):
     leads_validated = 1
     view_hours: int
@@ -78,7 +73,7 @@ class StlLSTM(OneStep):
         parts = (series[..., -len(self.filters) :] @ self.filters).unflatten(2, (PAPER_STEPS, 3))
         offsets = torch.arange(lead - PAPER_STEPS, lead)
         hours = views.hour[:, None] + offsets
-        clock = torch.stack([_months(hours) / 12, (hours % DAY + 1) / DAY], -1)
+        clock = torch.stack([views.month_at(offsets) / 12, (hours % DAY + 1) / DAY], -1)
         day_types = functional.one_hot(views.day_type_at(offsets), DAY_TYPES)
         return torch.cat([parts.transpose(1, 2).flatten(2), clock, day_types], -1)
 

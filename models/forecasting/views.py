@@ -22,14 +22,23 @@ MIN_SPREAD = 1.0
 class Views(NamedTuple):
     demand: Tensor  # [views, hours], scaled, NaN in gaps
     indoors: Tensor  # [views, 2, INDOOR_HOURS], scaled, NaN in gaps
-    day_types: Tensor  # [views, days]: of each date that the hours and the leads touch
+    calendar: Tensor  # [views, 3, days]: of each date that the hours and the leads touch
     hour: Tensor  # [views]: wall-clock hours since 1970 at the origin
     future: Tensor  # [views, MAX_LEAD], scaled: for losses alone
 
-    def day_type_at(self, offsets: Tensor) -> Tensor:
-        """[views, *offsets.shape], for hours counted from the origin."""
+    def _of_date(self, fact: int, offsets: Tensor) -> Tensor:
         hours = self.hour[:, None] % DAY + offsets.flatten() + self.demand.shape[1]
-        return self.day_types.gather(1, hours // DAY).reshape(-1, *offsets.shape)
+        return self.calendar[:, fact].gather(1, hours // DAY).reshape(-1, *offsets.shape)
+
+    def day_type_at(self, offsets: Tensor) -> Tensor:
+        """[views, *offsets.shape], for hours counted from the origin. So are the next two."""
+        return self._of_date(0, offsets)
+
+    def month_at(self, offsets: Tensor) -> Tensor:
+        return self._of_date(1, offsets)
+
+    def day_of_month_at(self, offsets: Tensor) -> Tensor:
+        return self._of_date(2, offsets)
 
 
 class Scale(NamedTuple):
@@ -61,8 +70,14 @@ def views_at(
     past, centre_w, spread_w = _standardised(demand_w[:, :hours])
     future = ((demand_w[:, hours:] - centre_w) / spread_w).clip(-MAX_SCALED, MAX_SCALED)
     indoors = _standardised(windows(history.indoors, origins - INDOOR_HOURS, INDOOR_HOURS))[0]
-    day_types = history.day_types(origins[:, None] + np.arange(-hours, MAX_LEAD + DAY, DAY))
-    arrays = past, indoors.swapaxes(0, 1), day_types, history.first_hour + origins, future
+    calendar = history.calendar(origins[:, None] + np.arange(-hours, MAX_LEAD + DAY, DAY))
+    arrays = (
+        past,
+        indoors.swapaxes(0, 1),
+        calendar.swapaxes(0, 1),
+        history.first_hour + origins,
+        future,
+    )
     centre_w = centre_w + (np.zeros(MAX_LEAD) if weather_w is None else weather_w[:, hours:])
     return Views(*map(torch.from_numpy, arrays)), Scale(centre_w, spread_w, floor_w)
 

@@ -15,11 +15,12 @@ COOLING_ABOVE_C = 20.0
 WALLS_KEEP = 0.93  # of the felt temperature, from one hour to the next
 FIT_DAYS = 84
 RIDGE = 0.02
-HOURS_A_SAMPLE = 12  # neighbouring errors are alike, so hours overstate the evidence
+DRIVERS = 12
+DOUBTS = 2  # standard errors within which a fit counts as chance
 
 
 def _drivers(history: History, outdoor_c: Array) -> Array:
-    """[hours, 12]: degrees of heating and cooling, at once and delayed, by time of day."""
+    """[hours, DRIVERS]: degrees of heating and cooling, at once and delayed, by time of day."""
     hours, known = np.arange(len(outdoor_c)), np.isfinite(outdoor_c)
     weight = lfilter([1], [1, -WALLS_KEEP], known.astype(float))
     felt_c = lfilter([1], [1, -WALLS_KEEP], np.nan_to_num(outdoor_c)) / np.where(
@@ -33,19 +34,28 @@ def _drivers(history: History, outdoor_c: Array) -> Array:
 
 
 def _responses(drivers: Array, demand_w: Array) -> Array:
-    """Watts per driver, from changes since the week before, in which habits cancel."""
-    changes = np.column_stack([drivers, demand_w])
-    changes = changes[WEEK:] - changes[:-WEEK]
-    changes = changes[np.isfinite(changes).all(axis=1)]
-    causes, effect = changes[:, :-1], changes[:, -1]
-    gram = causes.T @ causes
-    ridge = RIDGE * (gram.diagonal() + len(causes)) + 1
-    responses = np.linalg.solve(gram + np.diag(ridge), causes.T @ effect)
-    left = np.square(effect - causes @ responses).sum()
-    explained = np.square(effect).sum() - left
-    by_chance = left * (gram.diagonal() / (gram.diagonal() + ridge)).sum()
-    by_chance *= HOURS_A_SAMPLE / max(len(causes), 1)
-    return np.asarray(responses * (1 - by_chance / explained if explained > by_chance else 0))
+    """Watts per driver, from changes since the week before, in which habits cancel.
+
+    Slow drifts in use can mimic weather. So the fit counts only as far as it reliably predicts
+    each week when that week is left out.
+    """
+    changes = np.diff(np.column_stack([drivers, demand_w]).reshape(-1, WEEK, DRIVERS + 1), axis=0)
+    known = np.isfinite(changes).all(axis=2)
+    changes = np.where(known[..., None], changes, 0)
+    by_week = changes.mT @ changes
+    without_each = by_week.sum(axis=0) - np.concat([by_week, 0 * by_week[:1]])
+    grams = without_each[:, :-1, :-1]
+    ridges = np.eye(DRIVERS) * (RIDGE * (grams + known.sum()) + 1)
+    *held_out, responses = np.linalg.solve(grams + ridges, without_each[:, :-1, -1:])
+    predicted = (changes[..., :-1] @ np.array(held_out))[..., 0]
+    agreement, size = (predicted * changes[..., -1]).sum(axis=1), np.square(predicted).sum(axis=1)
+    if not size.any():
+        return np.zeros(DRIVERS)
+    share = agreement.sum() / size.sum()
+    doubt = np.sqrt(np.square(agreement - share * size).sum()) / size.sum()
+    doubt *= DOUBTS + DOUBTS**2 / np.count_nonzero(size)  # few weeks show their own scatter poorly
+    trust = min(share, 1) * (1 - (doubt / share) ** 2) if share > doubt else 0
+    return np.asarray(responses[:, 0] * trust)
 
 
 def explained_w(history: History, origins: Array, hours: int) -> Array | None:
