@@ -36,8 +36,8 @@ def succeeds(*arguments):
     return done.stdout
 
 
-def test_the_by_hand_path_works_as_the_docs_give_it(tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "study.md").read_text(), re.DOTALL)
+def run_as_documented(page, tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     path = f"{Path(WATTSHED).parent}{os.pathsep}{os.environ['PATH']}"
     with (tmp_path / "output").open("w") as output:
         shell = subprocess.Popen(
@@ -58,6 +58,21 @@ def test_the_by_hand_path_works_as_the_docs_give_it(tmp_path):
     said = (tmp_path / "output").read_text()
     assert status == 0, said
     assert "Traceback" not in said
+    return said
+
+
+def test_forecasts_work_as_the_docs_give_them(tmp_path):
+    said = run_as_documented("forecast.md", tmp_path)
+    assert "Homes counted: 16 of 16" in said
+    assert "Mean of 7 days" in said
+    rows = {"tomorrow": 24, "ahead": 96, "own": 24, "group": 24}
+    assert {name: len(pd.read_csv(tmp_path / f"{name}.csv").dropna()) for name in rows} == rows
+    scores = json.loads((tmp_path / "run/study/results.json").read_text())["scores"]
+    assert scores["fine_tuned"]["error"] < scores["seven_day_mean"]["error"] == 1
+
+
+def test_the_by_hand_path_works_as_the_docs_give_it(tmp_path):
+    said = run_as_documented("study.md", tmp_path)
     assert re.search(r"Round 3/4 +sites 2/2 +loss -?[\d.]+ .* left", said)
     assert "Always off MAE W" in said
     results = json.loads((tmp_path / "coop/appliances/results.json").read_text())
@@ -190,6 +205,11 @@ def test_disaggregate_reads_the_mains_alone_and_its_parts_add_up(simulated, tmp_
         ("site add out/sites/home_1 plan.toml", "no header row"),
         ("study new out/study", "already holds something"),
         ("study run data", "is not a study"),
+        ("forecast data/home_1.csv --out data/home_1.csv", "would be lost"),
+        ("forecast data/home_1.csv --model out/sites/home_1 --out x.csv", "finished no study"),
+        ("study new next --from out/study --analyst Other", "analyst and relay stay"),
+        ("study new next --first-day 2026-01-01", "go with --from"),
+        ("data fetch citylearn --out data", "already holds something"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2_and_changes_nothing(simulated, command, cause):

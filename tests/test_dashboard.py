@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import UTC, until
+from support import UTC, until, wattshed, write_hourly, write_plan
 
 from wattshed.datasites.site import Site
 
@@ -102,6 +102,19 @@ def test_a_site_or_a_study_shows_its_own_side_alone(browser, simulated, folder, 
     with page_of(browser, simulated / "out" / folder) as page:
         expect(page.locator(f".st-key-{shown} .point")).to_have_count(2)
         expect(page.locator(f".st-key-{absent}")).to_have_count(0)
+
+
+def test_a_forecast_study_shows_the_band_the_scores_and_the_clusters(browser, tmp_path):
+    for number, peak_hour in enumerate([2, 2, 12, 12]):
+        write_hourly(tmp_path / "data" / f"home_{number}.csv", peak_hour)
+    clustering = {"method": "clustered", "min_sites": 2}
+    write_plan(tmp_path / "plan.toml", task="forecast", clustering=clustering)
+    assert wattshed("simulate", "plan.toml", "data", "--out", "out", cwd=tmp_path).returncode == 0
+    with page_of(browser, tmp_path / "out") as page:
+        legend = page.locator(".st-key-forecast .legendtext")
+        expect(legend).to_have_text(["mains", "10% to 90%", "forecast"])
+        expect(page.locator(".st-key-clusters .legendtext")).to_have_count(2)
+        expect(page.get_by_text("Same hour last week")).to_have_count(2)
 
 
 def test_a_new_site_says_what_will_show(browser, tmp_path):
