@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import timedelta
 
 from wattshed.datasites.readings import Span, grid_edges_s
 from wattshed.datasites.release import released_so_far
@@ -18,6 +18,7 @@ from wattshed.datasites.requests import (
 )
 from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.periods import midnight_s
 from wattshed.protocol.plan import Data
 from wattshed.protocol.request import Files, revision_of, runnable_plan
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
@@ -88,12 +89,9 @@ def _require_current(request: Request) -> None:
 
 
 def days_asked(site: Site, data: Data) -> Span:
-    def midnight_s(day: date) -> float:
-        return datetime.combine(day, datetime.min.time(), site.zone).timestamp()
-
     return (
-        midnight_s(data.first_day) if data.first_day else -float("inf"),
-        midnight_s(data.last_day + timedelta(days=1)) if data.last_day else float("inf"),
+        midnight_s(data.first_day, site.zone) if data.first_day else -float("inf"),
+        midnight_s(data.last_day + timedelta(1), site.zone) if data.last_day else float("inf"),
     )
 
 

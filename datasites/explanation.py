@@ -65,10 +65,12 @@ def _clustering(plan: AnyPlan) -> str:
     if plan.period_edges:
         curve = "your use in every hour of the training days"
     each = f" in each {plan.clustering.period}" if plan.is_adaptive else ""
+    others = plan.clustering.min_sites - 1
+    summed = f"masked and added to that of at least {others} others. The analyst sees only sums, "
+    summed += "but by comparing them could still work out yours."
     return (
-        f"Which group of similar sites you belong to{each}. To find the groups, {curve} is "
-        f"scaled, masked and added to that of at least {plan.clustering.min_sites - 1} others. "
-        "The analyst sees only the sums, but by comparing them could still work out yours."
+        f"Which of many trial groups of sites you are most like{each}. To find the groups, "
+        f"{curve} is scaled and {summed if others else 'may be shown to the analyst on its own.'}"
     )
 
 
@@ -85,8 +87,9 @@ def _what_leaves(plan: AnyPlan) -> str:
         lines.append(
             "Only if you add --share-forecasts: for any day asked while the approval lasts, your "
             f"hourly forecast and its errors over the {PAST_DAYS} days before, masked and added "
-            f"to those of at least {GROUP_SIZE - 1} others, and when your readings end. This uses "
-            "readings that you add later too. Comparing sums could show your hourly use."
+            f"to those of at least {GROUP_SIZE - 1} others; also when your readings end, and which "
+            "days have gaps. This uses all your readings after the days above too, including "
+            "those you add later. Comparing sums could show your hourly use."
         )
     if "traces" in plan.outputs:
         lines.append(

@@ -1,5 +1,6 @@
 """Forecasting a meter file or a site's readings, ahead or as a backtest."""
 
+import logging
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -26,6 +27,8 @@ from wattshed.protocol.tensors import Array
 from wattshed.protocol.weather import require_weather
 
 COLUMNS = (MAINS, "p10_w", "p90_w")
+
+log = logging.getLogger(__name__)
 
 
 def forecaster_for(path: Path, history: History) -> Forecaster:
@@ -136,8 +139,10 @@ def forecast(
     )
     _require_variation(history, source)
     rows = np.arange(len(times_s)) // step
-    # The hour that clocks skip in spring makes a lead one longer.
-    leads = (positions - origins[rows]).clip(0, MAX_LEAD - 1)
+    leads = np.maximum(positions - origins[rows], 0)
+    leads[leads >= MAX_LEAD] -= DAY  # the hour that clocks skip in spring can push the last one out
+    if (tuned := forecaster.description.tuned_until) and history.dates(origins[0]) <= tuned:
+        log.warning("This model was fine-tuned on its site's days to %s, so it knows those.", tuned)
     found = forecaster.forecast(history, origins, leads.max() + 1)
     times = pd.to_datetime(times_s, unit="s", utc=True).rename("timestamp")
     return pd.DataFrame(np.array(found)[:, rows, leads].T, times, COLUMNS).round(1) + 0.0

@@ -11,8 +11,8 @@ from wattshed.datasites.release import Query, Refused, masker_of
 from wattshed.datasites.requests import Request
 from wattshed.datasites.results import HomeResults, Kept
 from wattshed.datasites.site import Site
-from wattshed.models.answers import is_sound_search, scores_of
-from wattshed.models.curves import Curves, curves_of, nearest, typical_week, weekly_curve
+from wattshed.models.answers import is_sound_search, no_scores, scores_of
+from wattshed.models.curves import Curves, curves_of, nearest, weekly_curve
 from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.models.forecasting.history import WEEK, History
 from wattshed.models.forecasting.recipe import Forecasting
@@ -20,9 +20,9 @@ from wattshed.models.model_file import WEEKS, ModelFile, Stored
 from wattshed.models.schedule import Schedule
 from wattshed.models.tasks import shared_model
 from wattshed.models.weights import weights_of
-from wattshed.protocol.messages import CLUSTERING
+from wattshed.protocol.messages import BY_TYPICAL_WEEK, CLUSTERING, MASKED
 from wattshed.protocol.plan import AnyPlan
-from wattshed.protocol.tensors import Shapes, Tensors, flaw_in, shapes_of, under
+from wattshed.protocol.tensors import Array, Shapes, Tensors, flaw_in, shapes_of, under
 
 
 def require(question: Tensors, shapes: Shapes) -> None:
@@ -42,8 +42,12 @@ class Participation(ABC):
         self.public_key = masker_of(site, request).public_key
 
     @abstractmethod
-    def hourly(self, *, training_only: bool) -> History:
-        """The approved readings by the hour."""
+    def training_hours(self) -> History:
+        """The training days' readings by the hour."""
+
+    @abstractmethod
+    def week_to_match(self) -> Array | None:
+        """The typical week that picks among clusters, if the study's days give one."""
 
     @abstractmethod
     def own_model(self, shared: Tensors) -> tuple[Stored, list[str], Tensors]:
@@ -59,7 +63,7 @@ class Participation(ABC):
 
     @cached_property
     def _curves(self) -> Curves:
-        return curves_of(self.hourly(training_only=True), self.plan)
+        return curves_of(self.training_hours(), self.plan)
 
     @cached_property
     def _schedule(self) -> Schedule:
@@ -93,10 +97,10 @@ class Participation(ABC):
             return {"key": self.public_key, "trains_in": trains_in.astype(np.float32)}
         if not is_sound_search(self.plan, kind, question):
             raise Refused("outside_plan")
-        if kind == "shapes":
-            return weekly_curve(self.hourly(training_only=True)).sums(question)
         curves = replace(self._curves, known=trains_in)
-        return curves.labels(question) if kind == "assign" else curves.sums(question)
+        if kind in BY_TYPICAL_WEEK:
+            curves = weekly_curve(self.training_hours())
+        return curves.sums(question) if kind in MASKED else curves.labels(question)
 
     def _finish(self, question: Tensors, first_cluster: int) -> Tensors:
         """A site with a cluster is offered that one model. Any other is offered all, and picks."""
@@ -107,16 +111,14 @@ class Participation(ABC):
         offered = [under(str(place), question) for place in range(len(weeks))]
         for weights in offered:
             require(weights, self._weight_shapes)
-        hours, plan = self.hourly(training_only=False), self.plan
+        plan, week = self.plan, weeks[0] if len(weeks) == 1 else self.week_to_match()
         cluster, untrained = None, list[str]()
-        if np.isfinite(hours.demand_w).any():
-            before_test = self.hourly(training_only=True)
-            known = before_test if np.isfinite(before_test.demand_w).any() else hours
-            place = nearest(typical_week(known), weeks)
+        if week is not None:
+            place = nearest(week, weeks)
             model, untrained, sums = self.own_model(offered[place])
             cluster, file = first_cluster + place, ModelFile(plan.task, [model])
-        else:  # it will be matched by its later readings, each time it is used
-            sums = self.own_model(offered[0])[2]
+        else:  # it will be matched by all its readings, each time it is used
+            sums = no_scores(plan)
             file = ModelFile(plan.task, [shared_model(plan, one) for one in offered], weeks)
         file.save(self.kept.model_path)
         self.kept.save_results(

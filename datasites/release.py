@@ -100,7 +100,7 @@ def _permit(site: Site, db: sqlite3.Connection, query: Query) -> tuple[Request, 
         return request, latest["answer"]
     if header.kind in GROUP_FORECAST:
         count = db.execute(f"SELECT count(*) {of_this_kind} AND period = ?", (*key, header.period))
-        closed = count.fetchone()[0] >= MAX_FORECASTS_OF_A_DAY
+        closed = header.kind in MASKED and count.fetchone()[0] >= MAX_FORECASTS_OF_A_DAY
     else:
         closed = bool(request.finished_s and header.round)
     if closed or (latest and latest["round"] >= header.round):

@@ -18,7 +18,7 @@ class HomeResults(Record):
     task: str
     title: str
     interval_s: int
-    cluster: int | None  # none where the site had no readings in the study to be matched by
+    cluster: int | None  # none where the site had too few readings in the study to be matched by
     untrained: list[str]
     scores: dict[str, AnyScores]  # empty where there was nothing to score against
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from wattshed.models.disaggregation import scores as appliance_scores
 from wattshed.models.forecasting import scores as forecast_scores
-from wattshed.models.forecasting.group import GROUP_SIZE, group_shapes
+from wattshed.models.forecasting.group import GROUP_SIZE, PAST_DAYS, group_shapes
 from wattshed.models.forecasting.history import WEEK
 from wattshed.protocol.masking import GROUP, KEY_BYTES
-from wattshed.protocol.messages import MASKED, Kind
+from wattshed.protocol.messages import BY_TYPICAL_WEEK, MASKED, Kind
 from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, ForecastPlan
 from wattshed.protocol.tensors import Shapes, Tensors, flaw_in, shapes_of
 from wattshed.protocol.updates import flaw_in_sizes, update_shapes
@@ -24,7 +24,7 @@ def smallest_group(plan: AnyPlan, kind: Kind) -> int:
     return GROUP_SIZE if kind == "group_forecast" else plan.clustering.min_sites
 
 
-def _score_shapes(plan: AnyPlan, kind: Kind) -> Shapes:
+def _score_shapes(plan: AnyPlan, kind: Kind) -> dict[str, tuple[int, int]]:
     names: tuple[str, ...] = MODELS_SCORED
     if isinstance(plan, ForecastPlan):
         shape = len(forecast_scores.SUMS), len(forecast_scores.HORIZONS)
@@ -35,20 +35,24 @@ def _score_shapes(plan: AnyPlan, kind: Kind) -> Shapes:
     return dict.fromkeys(names * ("scores" in plan.outputs), shape)
 
 
+def no_scores(plan: AnyPlan) -> Tensors:
+    return {name: np.zeros(shape) for name, shape in _score_shapes(plan, "finish").items()}
+
+
 def _curve_hours(plan: AnyPlan, kind: Kind) -> int:
-    return WEEK if kind == "shapes" else plan.curves_shape[1]
+    return WEEK if kind in BY_TYPICAL_WEEK else plan.curves_shape[1]
 
 
 def is_sound_search(plan: AnyPlan, kind: Kind, question: Tensors) -> bool:
     """Whether a clustering question stays within the plan's periods and numbers of clusters."""
     searches = question.get("periods", np.empty(0)).size
     most = 2 * plan.clustering.most_clusters  # while each is split on trial
-    periods = 1 if kind == "shapes" else plan.curves_shape[0]
+    periods = 1 if kind in BY_TYPICAL_WEEK else plan.curves_shape[0]
     ranges = {"periods": (0, periods - 1), "counts": (1, most)}
     shapes: dict[str, tuple[int | None, ...]] = {}
-    if kind != "assign":
+    if kind in MASKED:
         ranges["labels"], shapes[GROUP] = (-1, most), (None, KEY_BYTES)
-    if kind in ("assign", "spreads"):
+    if kind in ("assign", "match", "spreads"):
         shapes["centroids"] = (None, _curve_hours(plan, kind))
     return bool(
         0 < searches <= periods * len(plan.clustering.counts_tried)
@@ -71,14 +75,19 @@ def _answer_shapes(plan: AnyPlan, kind: Kind, question: Tensors) -> Shapes:
             return {"time_s": (None,), "power_w": (None, 1 + len(plan.data.appliances))}
         case "roll_call":
             return {"key": (KEY_BYTES,), "trains_in": (plan.curves_shape[0],)}
-        case "assign":
+        case "assign" | "match":
             return {"labels": question["counts"].shape}
         case "sums" | "shapes":
             return {"curves": (clusters, _curve_hours(plan, kind)), "squares": (clusters,)}
         case "spreads":
             return {"distances": (clusters,)}
         case "readiness":
-            return {"key": (KEY_BYTES,), "read_until_s": ()}
+            return {
+                "key": (KEY_BYTES,),
+                "read_until_s": (),
+                "in_reach": (),
+                "whole_days": (PAST_DAYS,),
+            }
         case "group_forecast":
             return group_shapes(len(question["hours_s"]))
 
@@ -107,7 +116,9 @@ def flaw_in_answer(
             return flaw_in_sizes(answer)
         case "traces":
             return _flaw_in_traces(plan, answer)
-        case "assign" if ((answer["labels"] < -1) | (answer["labels"] >= question["counts"])).any():
+        case "assign" | "match" if (
+            (answer["labels"] < -1) | (answer["labels"] >= question["counts"])
+        ).any():
             return "holds a label of no cluster"
         case "validate" | "finish" if any(sums.min() < 0 for sums in answer.values()):
             return "holds a negative sum"

@@ -1,6 +1,7 @@
 """A site's demand as the curves that clustering compares: hourly, z-scored, one per period."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,8 @@ MIN_KNOWN_SHARE = 0.5
 
 def _z_scored(demand_w: Array) -> Array:
     known = demand_w[np.isfinite(demand_w)].astype(np.float64)
-    return np.asarray((demand_w - known.mean()) / (known.std() or 1) if len(known) else demand_w)
+    centre, spread = (float(known.mean()), float(known.std())) if len(known) else (0, 0)
+    return (demand_w.astype(np.float64) - centre) / (spread or 1)
 
 
 def _hours_of_week(hours: Array) -> Array:
@@ -66,15 +68,23 @@ def weekly_curve(training: History) -> Curves:
     return Curves(typical_week(training)[None], np.array([np.isfinite(training.demand_w).any()]))
 
 
+def _period_curve(seen: History, start: int, end: int) -> tuple[Array, bool]:
+    """Takes wall-clock hours. A gap takes the site's typical value for that hour."""
+    (curve,) = windows(_z_scored(seen.demand_w), np.array([start - seen.first_hour]), end - start)
+    read = np.isfinite(curve)
+    known = bool(read.mean() >= MIN_KNOWN_SHARE)
+    if known and not read.all():
+        curve = np.where(read, curve, typical_week(seen)[_hours_of_week(np.arange(start, end))])
+    return np.nan_to_num(curve), known
+
+
 def curves_of(training: History, plan: Plan) -> Curves:
-    """From the training hours alone. A gap takes the site's typical value for that hour."""
+    """Each period's from the training hours up to its own end."""
     if not (edges := plan.period_edges):
         return weekly_curve(training)
-    starts = np.array(edges, "M8[D]").astype(int) * DAY
-    hours = np.arange(plan.curves_shape[1])
-    inside = hours < np.diff(starts)[:, None]
-    demand = windows(_z_scored(training.demand_w), starts[:-1] - training.first_hour, len(hours))
-    read = np.isfinite(demand) & inside
-    usual = typical_week(training)[_hours_of_week(starts[:-1, None] + hours)]
-    known = read.sum(axis=1) >= MIN_KNOWN_SHARE * inside.sum(axis=1)
-    return Curves(np.where(read, demand, usual) * inside, known)
+    curves = Curves(np.zeros(plan.curves_shape), np.zeros(len(edges) - 1, bool))
+    hours = (np.array(edges, "M8[D]").astype(int) * DAY).tolist()
+    for period, (start, end) in enumerate(pairwise(hours)):
+        seen = training.until(end - training.first_hour)
+        curves.values[period, : end - start], curves.known[period] = _period_curve(seen, start, end)
+    return curves

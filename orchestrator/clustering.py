@@ -23,6 +23,18 @@ from wattshed.protocol.messages import MAX_CLUSTERING_STEPS, Kind
 from wattshed.protocol.tensors import Array, Tensors
 
 
+def _next_step(engine: Engine) -> int:
+    """Sites answer each step once, so the count outlives a kill."""
+    if engine.progress.clustering_steps >= MAX_CLUSTERING_STEPS:
+        raise InputError(
+            f"Clustering has used the {MAX_CLUSTERING_STEPS} steps that owners approved. "
+            "Start another study with `wattshed study new --plan`."
+        )
+    engine.progress.clustering_steps += 1
+    engine.save()
+    return engine.progress.clustering_steps
+
+
 class SiteCurves:
     """The sites that answered the roll call. One that misses a question is left out after it."""
 
@@ -30,27 +42,18 @@ class SiteCurves:
         self.engine = engine
         self.addresses = engine.consenting()
         replies = engine.exchange.answers(
-            [self._question("roll_call", self.addresses, {}, self._step())]
+            [self._question("roll_call", self.addresses, {}, _next_step(self.engine))]
         )
-        roll = {label: answer for label, answer in replies if isinstance(answer, dict)}
+        answers = dict(replies)
+        roll = {label: answer for label, answer in answers.items() if isinstance(answer, dict)}
+        idle = {label for label in answers.keys() - roll if answers[label] == "no_examples"}
+        engine.progress.onlookers = sorted(idle)
         if len(roll) < engine.plan.federation.quorum:
             raise too_few_sites(engine, "Clustering", len(roll))
         self.names = sorted(roll)
         self.keys = np.array([roll[name]["key"] for name in self.names])
         self.trains_in = np.array([roll[name]["trains_in"] > 0 for name in self.names]).T
         self.present = np.ones(len(self.names), bool)
-
-    def _step(self) -> int:
-        """Sites answer each step once, so the count outlives a kill."""
-        progress = self.engine.progress
-        if progress.clustering_steps >= MAX_CLUSTERING_STEPS:
-            raise InputError(
-                f"Clustering has used the {MAX_CLUSTERING_STEPS} steps that owners approved. "
-                "Start another study with `wattshed study new --plan`."
-            )
-        progress.clustering_steps += 1
-        self.engine.save()
-        return progress.clustering_steps
 
     def _question(self, kind: Kind, sites: Sites, tensors: Tensors, step: int) -> Question:
         return self.engine.question(kind, sites, tensors, number=step)
@@ -63,7 +66,7 @@ class SiteCurves:
         sites = self._sites(np.flatnonzero(self.present))
         labels = np.full((len(searches), len(self.names)), -1)
         self.present[:] = False
-        question = self._question("assign", sites, tensors, self._step())
+        question = self._question("assign", sites, tensors, _next_step(self.engine))
         for name, answer in self.engine.exchange.answers([question]):
             if isinstance(answer, dict):
                 place = self.names.index(name)
@@ -73,7 +76,7 @@ class SiteCurves:
     def _summed(self, kind: Kind, searches: Sequence[Search]) -> Tensors | None:
         labels = np.array([search.labels for search in searches], np.float32)
         if not (labels[:, ~self.present] >= 0).any():
-            counts, step = [len(search.sizes) for search in searches], self._step()
+            counts, step = [len(search.sizes) for search in searches], _next_step(self.engine)
             tensors = _described(searches, counts, centroids=kind == "spreads")
             tensors[GROUP] = self.keys[self.present]
             total = self.engine.exchange.ask(
@@ -127,7 +130,7 @@ def _starts(curves: SiteCurves, earlier: Membership) -> list[Search]:
         for period, present in enumerate(curves.trains_in)
         for most in clustering.counts_tried
     ]
-    grow(searches, curves, clustering.min_sites, np.random.default_rng(plan.training.seed))
+    grow(searches, curves, clustering.min_sites, plan.training.seed)
     return searches
 
 
@@ -167,3 +170,30 @@ def find_clusters(engine: Engine, earlier: Membership) -> Clusters:
                 periods[0].sites = final
             return Clusters(periods=periods, final=final, typical_weeks=weeks.tolist())
     raise too_few_sites(engine, "Clustering", int(curves.present.sum()))
+
+
+class Latecomers:
+    """Sites that approved, or came back, after clustering. Each is asked once in a run."""
+
+    def __init__(self, engine: Engine, clusters: Clusters | None) -> None:
+        self.engine, self.clusters = engine, clusters
+        self._asked = {*engine.progress.onlookers, *(clusters.final if clusters else ())}
+
+    def admit(self) -> None:
+        """To the fixed cluster whose typical week each finds nearest its own."""
+        engine, clusters = self.engine, self.clusters
+        sites = {n: at for n, at in engine.consenting().items() if n not in self._asked}
+        if not (clusters and sites) or engine.progress.averaged:
+            return
+        self._asked |= sites.keys()
+        if engine.plan.is_adaptive or engine.progress.clustering_steps >= MAX_CLUSTERING_STEPS:
+            engine.report(f"Sites that missed clustering, and only get the model: {len(sites)}.")
+            return
+        weeks = Search(0, 0, np.empty(0), np.array(clusters.typical_weeks))
+        tensors = _described([weeks], [len(weeks.centroids)], centroids=True)
+        question = engine.question("match", sites, tensors, number=_next_step(engine))
+        for label, answer in engine.exchange.answers([question]):
+            if isinstance(answer, dict):
+                clusters.final[label] = max(int(answer["labels"][0]), 0)
+        clusters.periods[0].sites = clusters.final
+        engine.study.save(clusters)

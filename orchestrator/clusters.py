@@ -103,3 +103,23 @@ def handed_over(models: Models, old: Membership, new: Membership) -> Models:
         givers = givers or dict(arrivals.most_common(1)) or dict.fromkeys(models, 1)
         result[cluster] = _averaged(models, givers)
     return result
+
+
+def moved_on(models: Models, old: Membership, new: Membership) -> tuple[Models, Membership]:
+    """The next period's models, and which one each site holds, absent sites included.
+
+    A cluster most of whose members are absent keeps its weights for them, under a number below
+    zero. Other absent sites go where most of their cluster went.
+    """
+    result, holders = handed_over(models, old, new), dict(new)
+    for cluster in sorted(models):
+        members = sorted(site for site in old if old[site] == cluster)
+        absent = [site for site in members if site not in new]
+        if not absent:
+            continue
+        if 2 * len(absent) > len(members):
+            result[place := min(0, *result) - 1] = models[cluster]
+        else:
+            ((place, _),) = Counter(new[site] for site in members if site in new).most_common(1)
+        holders |= dict.fromkeys(absent, place)
+    return result, holders

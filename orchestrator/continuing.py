@@ -9,22 +9,26 @@ from wattshed.models.model_file import ModelFile
 from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.study import START_MODEL_FILE, Study
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import AnyPlan, Data, parse_plan, plan_text, read_plan
+from wattshed.protocol.plan import AnyPlan, Data, checked_plan_text, parse_plan, read_plan
+
+Dates = dict[str, date | None]  # None takes a key out of the plan
 
 
-def _on_new_dates(text: str, data: Data, first_day: date | None, last_day: date | None) -> str:
+def _following_dates(data: Data, first_day: date | None, last_day: date | None) -> Dates:
     """By default from the day after the earlier study's last, and for as long again."""
-    if data.last_day:
-        first_day = first_day or data.last_day + timedelta(days=1)
-        if data.first_day:
-            last_day = last_day or first_day + (data.last_day - data.first_day)
+    first_day = first_day or (data.last_day + timedelta(1) if data.last_day else data.first_day)
+    if first_day and data.first_day and data.last_day:
+        last_day = last_day or first_day + (data.last_day - data.first_day)
+    return {"first_day": first_day, "last_day": last_day, "first_test_day": None}
+
+
+def _with_dates(text: str, dates: Dates) -> str:
     plan = tomlkit.parse(text)
-    section = plan.setdefault("data", {})
-    for key, day in {"first_day": first_day, "last_day": last_day, "first_test_day": None}.items():
+    for key, day in dates.items():
         if day:
-            section[key] = day
+            plan.setdefault("data", {})[key] = day
         else:
-            section.pop(key, None)
+            plan.get("data", {}).pop(key, None)
     return plan.as_string()
 
 
@@ -53,11 +57,10 @@ def continue_study(
     if earlier.results() is None:
         raise InputError(f"{earlier.folder} has not finished. Run it before you continue it.")
     source = plan or earlier.plan_path
-    text = plan_text(source)
-    if plan is None or first_day or last_day:
-        text = _on_new_dates(
-            text, read_plan(source).data if plan is None else Data(), first_day, last_day
-        )
+    text = checked_plan_text(source)
+    given = {"first_day": first_day, "last_day": last_day}
+    dates: Dates = {key: day for key, day in given.items() if day}
+    text = _with_dates(text, dates if plan else _following_dates(read_plan(source).data, **given))
     _earlier_models(earlier.model_path, parse_plan(text, source))
     return Study.create(folder, text, analyst_folder=earlier.analyst.folder, earlier=earlier)
 

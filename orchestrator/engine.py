@@ -29,7 +29,7 @@ class Engine:
             deadline_s=self.plan.federation.deadline_s,
             quorum=self.plan.federation.quorum,
             check=partial(flaw_in_answer, self.plan, as_sent=True),
-            report=self._report,
+            report=self.report,
         )
         self._digest = self.submission.digest
         self._enrolled: Sites = {}
@@ -37,7 +37,7 @@ class Engine:
         self._looked_at = 0.0
         self.next_attempt()
 
-    def _report(self, notice: str) -> None:
+    def report(self, notice: str) -> None:
         self.progress.note(notice)
         log.warning("%s", notice)
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from wattshed.models.forecasting.group import GROUP_SIZE, PAST_DAYS, group_total_w
+from wattshed.models.forecasting.group import GROUP_SIZE, PAST_DAYS, days_to_sum, group_total_w
 from wattshed.models.forecasting.history import DAY, MAX_LEAD
 from wattshed.orchestrator.engine import ATTEMPTS, Engine
 from wattshed.orchestrator.exchange import Question, Sites
@@ -14,7 +14,8 @@ from wattshed.orchestrator.study import Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record
 from wattshed.protocol.masking import GROUP
-from wattshed.protocol.messages import Kind
+from wattshed.protocol.messages import MAX_FORECASTS_OF_A_DAY, Kind
+from wattshed.protocol.periods import midnight_s
 from wattshed.protocol.plan import HOUR_S
 from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.weather import require_weather
@@ -47,11 +48,7 @@ def latest_group_forecast(study: Study) -> GroupForecast | None:
 
 
 def _hours_s(day: date, zone: ZoneInfo) -> Array:
-    first, end = (
-        datetime.combine(day + timedelta(days), datetime.min.time(), zone).timestamp()
-        for days in (0, 1)
-    )
-    return np.arange(first, end, HOUR_S)
+    return np.arange(midnight_s(day, zone), midnight_s(day + timedelta(1), zone), HOUR_S)
 
 
 def _question(engine: Engine, kind: Kind, sites: Sites, tensors: Tensors) -> Question:
@@ -95,16 +92,22 @@ def _summed(
     hours = {"hours_s": _hours_s(day, zone)}
     replies = engine.exchange.answers([_question(engine, "readiness", homes, hours)])
     ready = {label: answer for label, answer in replies if isinstance(answer, dict)}
-    earliest_s = hours["hours_s"][-1] - (MAX_LEAD - 1) * HOUR_S
     for _ in range(ATTEMPTS):
-        group = sorted(label for label in ready if ready[label]["read_until_s"] >= earliest_s)
+        group = sorted(label for label in ready if ready[label]["in_reach"])
         if len(group) < GROUP_SIZE:
             raise InputError(_too_few(day, len(homes), ready, len(group), zone))
         tensors = hours | weather | {GROUP: np.array([ready[label]["key"] for label in group])}
+        days = days_to_sum(np.array([ready[label]["whole_days"] > 0 for label in group]))
+        tensors["past_days"] = days.astype(float)
         sites = {label: homes[label] for label in group}
         total = engine.exchange.ask([_question(engine, "group_forecast", sites, tensors)])
         if total.sums:
             return total.sum, len(group), len(homes)
+        if not total.answered and "already_answered" in total.refused.values():
+            raise InputError(
+                f"Sites answer for a day {MAX_FORECASTS_OF_A_DAY} times, and have done so for "
+                f"{day}. The last forecast is in {engine.study.folder / FOLDER}."
+            )
         ready = {label: ready[label] for label in total.answered}
     raise InputError(f"Homes dropped out of the sum {ATTEMPTS} times in a row. Try again later.")
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
-from numpy.random import Generator
 
 from wattshed.orchestrator.clusters import Indices
 from wattshed.protocol.tensors import Array, Tensors
@@ -99,9 +98,10 @@ def _reassigned(searches: Sequence[Search], curves: Curves, min_sites: int) -> l
     return _recentre(changed, curves, min_sites)
 
 
-def _split_all(search: Search, min_sites: int, rng: Generator) -> bool:
+def _split_all(search: Search, min_sites: int, seed: list[int]) -> bool:
     """Put a twin beside each centroid with sites to spare, so they part along a random line."""
     able = (search.sizes >= 2 * min_sites) & (search.inertia > IDENTICAL) & (search.most > 1)
+    rng = np.random.default_rng([*seed, search.period, search.most])  # no search sways another
     nudges = rng.normal(0, NUDGE, search.centroids[able].shape)
     twins = search.centroids[able] + nudges
     search.centroids[able] -= nudges
@@ -126,11 +126,11 @@ def _merge_down(search: Search) -> None:
         search.labels[search.labels > gone] -= 1
 
 
-def grow(searches: Sequence[Search], curves: Curves, min_sites: int, rng: Generator) -> None:
+def grow(searches: Sequence[Search], curves: Curves, min_sites: int, seed: int) -> None:
     """Find a start by splitting and merging, since a start at chosen sites needs their curves."""
     searches = _recentre(searches, curves, min_sites)
-    for _ in range(GROWTH_CYCLES):
-        split = [search for search in searches if _split_all(search, min_sites, rng)]
+    for cycle in range(GROWTH_CYCLES):
+        split = [search for search in searches if _split_all(search, min_sites, [seed, cycle])]
         _reassigned(split, curves, min_sites)
         searches = [search for search in split if search.sizes.sum() >= min_sites]
         for search in searches:

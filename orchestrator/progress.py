@@ -28,6 +28,7 @@ class Progress(Record):
     forecast_steps: int = 0
     rounds: list[Round] = Field(default_factory=list)
     averaged: Round | None = None  # the round in hand, once it lacks only its validation
+    holders: dict[str, int] = Field(default_factory=dict)  # of the last round's models, by site
     onlookers: list[str] = Field(default_factory=list)  # sites with nothing to train on
     finished: list[str] = Field(default_factory=list)  # sites that have answered the finish
     test_sums: dict[str, list[list[float]]] = Field(default_factory=dict)  # of those answers

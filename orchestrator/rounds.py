@@ -7,7 +7,7 @@ from hashlib import sha256
 import numpy as np
 
 from wattshed.models.answers import validation_error
-from wattshed.orchestrator.clusters import Clusters, Membership, Models, handed_over
+from wattshed.orchestrator.clusters import Clusters, Membership, Models, handed_over, moved_on
 from wattshed.orchestrator.engine import ATTEMPTS, Engine
 from wattshed.orchestrator.exchange import Sites, Total
 from wattshed.orchestrator.progress import Round
@@ -20,22 +20,41 @@ Groups = Mapping[int, Sites]  # by cluster
 EVERYONE = {"": 0}  # the membership of a study with one model, which any site may join
 
 
+class ShortOfQuorum(InputError):
+    pass
+
+
 class Rounds:
     def __init__(self, engine: Engine, clusters: Clusters | None) -> None:
         self.engine, self.clusters = engine, clusters
         self.plan, self.progress, self.study = engine.plan, engine.progress, engine.study
 
-    def train(self, start: Models, started_by: Membership, on_round: OnRound) -> Models:
+    def train(
+        self, start: Models, started_by: Membership, before: Callable[[], None], on_round: OnRound
+    ) -> Models:
         """Carry on from the last saved round, and return the model of each final cluster."""
         progress, plan = self.progress, self.plan
         for number in range(progress.last_round + 1, plan.most_rounds + 1):
             if progress.has_reached(plan.training.target_error):
                 break
-            if self._is_skipped(number):
+            before()
+            done, members = progress.last_round, self._members(number)
+            if plan.is_adaptive and len(members) < plan.federation.quorum:
+                continue  # such as the validation days
+            last = (self.study.models(done), progress.holders) if done else (start, started_by)
+            models, holders = (
+                moved_on(*last, members)
+                if plan.is_adaptive
+                else (handed_over(*last, members), members)
+            )
+            try:
+                progress.rounds.append(self._round(number, models))
+            except ShortOfQuorum:
+                if not self._can_spare(number):
+                    raise
+                self.engine.report(f"Round {number} is skipped, as too few of its sites answer.")
                 continue
-            done = progress.last_round
-            last = (self.study.models(done), self._members(done)) if done else (start, started_by)
-            progress.rounds.append(self._round(number, handed_over(*last, self._members(number))))
+            progress.holders = dict(holders)
             self.engine.save()
             self.study.keep_models({number, progress.best_round})
             on_round(progress.rounds[-1])
@@ -44,17 +63,20 @@ class Rounds:
                 f"No period has {plan.federation.quorum} sites with training readings (the plan's "
                 "quorum). Check data.first_day and data.last_day against the sites' readings."
             )
-        best, final = progress.best_round, self.clusters.final if self.clusters else EVERYONE
-        return handed_over(self.study.models(best), self._members(best), final)
+        final = self.clusters.final if self.clusters else EVERYONE
+        return handed_over(self.study.models(progress.best_round), progress.holders, final)
 
     def _members(self, number: int) -> Membership:
         if self.clusters is None:
             return EVERYONE
         return self.clusters.periods[self.plan.period_of(number)].sites
 
-    def _is_skipped(self, number: int) -> bool:
-        """A period that too few sites have readings in, such as the validation days."""
-        return self.plan.is_adaptive and len(self._members(number)) < self.plan.federation.quorum
+    def _can_spare(self, number: int) -> bool:
+        """Whether this is a period that most approving sites have no readings in anyway."""
+        if not (self.clusters and self.plan.is_adaptive):
+            return False
+        taking_part = self.engine.consenting().keys() & self.clusters.final
+        return len(taking_part - self._members(number).keys()) * 2 > len(taking_part)
 
     def _groups(self, number: int, *, afresh: bool = False) -> Groups:
         members, onlookers = self._members(number), set(self.progress.onlookers)
@@ -123,7 +145,7 @@ class Rounds:
             if len(total.answered) >= quorum:
                 return _count(groups), total
             self.engine.next_attempt()
-        raise InputError(
+        raise ShortOfQuorum(
             f"Round {number} fell short of its quorum of {quorum} sites {ATTEMPTS} times. Check "
             "that they run `wattshed site serve`, then run again: finished rounds are kept."
         )
@@ -133,9 +155,9 @@ def _count(groups: Groups) -> int:
     return sum(map(len, groups.values()))
 
 
-def too_few_sites(engine: Engine, what: str, count: int) -> InputError:
+def too_few_sites(engine: Engine, what: str, count: int) -> ShortOfQuorum:
     needs = "sub-meters" if engine.plan.task == "disaggregate" else "over two days to train on"
-    return InputError(
+    return ShortOfQuorum(
         f"{what} needs {engine.plan.federation.quorum} approving sites with {needs} (the plan's "
         f"quorum), and has {count}. See `wattshed study status {engine.study.folder}`, and run "
         "again when more have approved."

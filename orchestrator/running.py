@@ -7,7 +7,7 @@ from wattshed.models.answers import UNKNOWN_W, scores_of
 from wattshed.models.forecasting.history import WEEK
 from wattshed.models.model_file import WEEKS, ModelFile
 from wattshed.models.tasks import shared_model, untrained_in
-from wattshed.orchestrator.clustering import find_clusters
+from wattshed.orchestrator.clustering import Latecomers, find_clusters
 from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.continuing import starting_point
 from wattshed.orchestrator.engine import Engine
@@ -69,7 +69,8 @@ def run_study(study: Study, on_round: OnRound = lambda _: None) -> Results:
         if plan.clustering.method != "basic" and study.clusters() is None:
             study.save(find_clusters(engine, earlier))
         clusters = study.clusters()
-        models = Rounds(engine, clusters).train(start, earlier, on_round)
+        admit = Latecomers(engine, clusters).admit
+        models = Rounds(engine, clusters).train(start, earlier, admit, on_round)
         weeks = np.array(clusters.typical_weeks) if clusters else np.zeros((1, WEEK))
         shared = [shared_model(plan, models[cluster]) for cluster in sorted(models)]
         ModelFile(plan.task, shared, weeks).save(study.model_path)

@@ -21,13 +21,15 @@ Kind = Literal[
     "sums",
     "spreads",
     "shapes",
+    "match",
     "readiness",
     "group_forecast",
 ]
 Refusal = Literal["not_approved", "outside_plan", "already_answered", "no_examples", "failed"]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
-CLUSTERING: tuple[Kind, ...] = ("roll_call", "assign", "sums", "spreads", "shapes")
+CLUSTERING: tuple[Kind, ...] = ("roll_call", "assign", "sums", "spreads", "shapes", "match")
+BY_TYPICAL_WEEK: tuple[Kind, ...] = ("shapes", "match")
 GROUP_FORECAST: tuple[Kind, ...] = ("readiness", "group_forecast")
 MASKED: tuple[Kind, ...] = ("sums", "spreads", "shapes", "group_forecast")
 MAX_CLUSTERING_STEPS = 1000
@@ -36,7 +38,7 @@ MAX_FORECASTS_OF_A_DAY = 24
 REFUSALS: dict[Refusal, str] = {
     "not_approved": "it holds no live approval of this code and plan",
     "outside_plan": "the query goes beyond what its owner approved",
-    "already_answered": "it has answered this round or a later one for other weights",
+    "already_answered": "it has answered this round or a later one, or this day too often",
     "no_examples": "it lacks the readings for this, such as sub-meters or recent days",
     "failed": "its computation failed; its owner can find the cause in the site's log",
 }

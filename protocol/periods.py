@@ -1,7 +1,8 @@
 """Calendar periods, which every site works out alike from the plan's dates."""
 
-from datetime import date
+from datetime import date, datetime, time
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 Period = Literal["day", "week", "month"]
 
@@ -15,3 +16,7 @@ def period_edges(first: date, end: date, period: Period) -> list[date]:
         if {"day": True, "week": day.weekday() == 0, "month": day.day == 1}[period]
     ]
     return [first, *starts, end]
+
+
+def midnight_s(day: date, zone: ZoneInfo) -> float:
+    return datetime.combine(day, time(), zone).timestamp()

@@ -1,11 +1,14 @@
 """Clustered and adaptive studies, through real datasites."""
 
+import shutil
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.cluster import KMeans
 from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score
-from support import HOURLY_DAYS, Federation, request_at, write_hourly
+from support import HOURLY_DAYS, Federation, request_at, write_hourly, write_plan
 
 from wattshed.datasites import consent
 from wattshed.datasites.disaggregate import disaggregate
@@ -21,10 +24,12 @@ from wattshed.orchestrator.continuing import continue_study
 from wattshed.orchestrator.engine import Engine
 from wattshed.orchestrator.exchange import Exchange
 from wattshed.orchestrator.kmeans import Search, indices_of, lloyd
+from wattshed.orchestrator.study import Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.mailbox import Mailbox
 from wattshed.protocol.masking import GROUP
 from wattshed.protocol.messages import unpack
+from wattshed.protocol.plan import read_plan
 from wattshed.protocol.tensors import to_bytes
 
 DAYS = {"first_day": "2025-03-03", "first_test_day": "2025-03-17", "last_day": "2025-03-23"}
@@ -121,7 +126,8 @@ def test_over_the_relay_it_matches_scikit_learn_and_no_reply_holds_a_curve(tmp_p
     scores = davies_bouldin_score, calinski_harabasz_score
     found = indices.davies_bouldin, indices.calinski_harabasz
     assert found == pytest.approx([score(pooled, search.labels) for score in scores], rel=1e-5)
-    replies = [one["curves"] for _, one in map(unpack, letters) if "curves" in one]
+    tensors = [unpack(one)[1] for one in letters if b'"kind":"sums"' in one]
+    replies = [one["curves"] for one in tensors if "curves" in one]
     assert len(replies) >= 14
     assert all(
         np.abs(np.corrcoef(one.view(np.int64), pooled)[:3, 3:]).max() < 0.3 for one in replies
@@ -157,7 +163,7 @@ def test_adaptive_clusters_follow_a_site_that_changes_and_end_at_its_usual_one(
 
 
 @pytest.mark.parametrize("kind", ["assign", "sums", "spreads", "shapes"])
-def test_a_site_that_drops_out_of_clustering_is_left_out_and_still_gets_a_model(
+def test_a_site_that_drops_out_of_clustering_is_matched_afterwards_and_trains(
     tmp_path, monkeypatch, kind
 ):
     f, answer = study_in(tmp_path, {"gone": 12} | TWO_KINDS), Participation.answer
@@ -168,8 +174,8 @@ def test_a_site_that_drops_out_of_clustering_is_left_out_and_still_gets_a_model(
 
     monkeypatch.setattr(Participation, "answer", fail_at_one_site)
     results = f.run()
-    assert groups(results.clusters) == BY_KIND
-    assert kept_by(f.site).results().cluster == results.clusters["day_1"]
+    assert groups(results.clusters) == groups({"gone": 12} | TWO_KINDS)
+    assert [one.sites_answered for one in results.rounds] == [7, 7]
 
 
 def test_a_study_stopped_in_clustering_or_between_periods_ends_with_the_same_models(
@@ -186,6 +192,81 @@ def test_a_study_stopped_in_clustering_or_between_periods_ends_with_the_same_mod
     f.run()
     ends = [ModelFile.load(one.study.model_path, "forecast").models for one in (unbroken, f)]
     assert [to_bytes(one.tensors) for one in ends[0]] == [to_bytes(one.tensors) for one in ends[1]]
+
+
+@pytest.mark.parametrize("revokes", [False, True])
+def test_a_period_that_few_sites_have_neither_ends_other_models_nor_blocks_the_study(
+    tmp_path, revokes
+):
+    days = {"first_day": "2025-03-03", "last_day": "2025-03-30", "first_test_day": "2025-03-30"}
+    files = [write_hourly(tmp_path / "data" / f"{n}.csv", peak) for n, peak in TWO_KINDS.items()]
+    files += [write_hourly(tmp_path / "data" / f"late_{n}.csv", n, "2025-03-10") for n in (2, 12)]
+    f = Federation(
+        tmp_path,
+        files=files,
+        task="forecast",
+        data=days | {"validation_share": 0},
+        clustering={"method": "adaptive", "clusters": 2},
+        federation={"quorum": 2},
+    ).approved()
+
+    def between(done):
+        if revokes and done.number == 1:
+            consent.revoke(f.sites[-1], request_at(f.sites[-1]))
+
+    results = f.run(on_round=between)
+    assert [one.sites_answered for one in results.rounds[-2:]] == ([7, 7] if revokes else [8, 2])
+    models = ModelFile.load(f.study.model_path, "forecast").models
+    assert len({to_bytes(model.tensors) for model in models}) == 2
+
+
+def test_a_newcomer_with_a_sliver_of_the_studys_days_is_matched_by_all_it_has(tmp_path):
+    f = study_in(tmp_path, data=DAYS, training={"fine_tune_steps": 0})
+    scores = f.run().scores
+    site = f.enrol(path := write_hourly(tmp_path / "late.csv", 2, first_day="2025-03-16"))
+    f.approved_by(site)
+    assert f.run([Runner(site)]).scores == scores
+    assert kept_by(site).results().cluster is None
+    by_peer = forecast(path, tmp_path / "sites" / "night_1", timezone="UTC")
+    pd.testing.assert_frame_equal(forecast(site.folder), by_peer)
+
+
+def test_no_later_reading_moves_a_periods_clusters(tmp_path_factory):
+    def periods(peak_from_the_ninth_day):
+        peaks = {f"site_{n}": np.full(HOURLY_DAYS, 4 * n) for n in range(6)}
+        peaks["site_0"][8:] = peak_from_the_ninth_day
+        adaptive = {"method": "adaptive", "period": "day", "min_sites": 2, "max_clusters": 3}
+        f = study_in(tmp_path_factory.mktemp("study"), peaks, data=DAYS, clustering=adaptive)
+        with f.serving():
+            return clustering.find_clusters(Engine(f.study), {}).periods
+
+    same, moved = periods(0), periods(12)
+    assert same[:8] == moved[:8]
+    assert same[8] != moved[8]
+
+
+@pytest.mark.parametrize(
+    ("then", "own_plan", "given", "now"),
+    [
+        ({"first_day": 3}, False, {"last_day": 20}, (3, 20, None)),
+        ({"first_day": 3, "last_day": 9, "first_test_day": 8}, False, {}, (10, 16, None)),
+        ({"last_day": 9}, False, {}, (10, None, None)),
+        ({"first_day": 3, "last_day": 9, "first_test_day": 8}, True, {"first_day": 4}, (4, 9, 8)),
+    ],
+)
+def test_continuing_never_asks_for_more_days_than_were_meant(
+    clustered, tmp_path, then, own_plan, given, now
+):
+    earlier = Study(shutil.copytree(clustered.study.folder, clustered.root / tmp_path.name))
+    days = {key: f"2025-03-{day:02}" for key, day in then.items()}
+    plan = write_plan(earlier.plan_path, task="forecast", data=days)
+    dates = {key: date(2025, 3, day) for key, day in given.items()}
+    study = continue_study(tmp_path / "next", earlier, plan if own_plan else None, **dates)
+    data = read_plan(study.plan_path).data
+    assert (
+        tuple(one and one.day for one in (data.first_day, data.last_day, data.first_test_day))
+        == now
+    )
 
 
 def test_too_few_sites_to_split_make_one_cluster_with_no_sum_taken(tmp_path):

@@ -198,7 +198,8 @@ def test_the_groups_band_holds_eight_in_ten_however_homes_err_together(together,
             rng.normal(size=mean_w.shape) + together * rng.normal(size=(33, 1))
         )
         shares = [
-            home_share(mean_w[n], 0 * mean_w[n] + 400, true_w[n]) for n in range(absent, homes)
+            home_share(mean_w[n], 0 * mean_w[n] + 400, true_w[n], np.ones(PAST_DAYS))
+            for n in range(absent, homes)
         ]
         total = {name: sum(share[name] for share in shares) for name in shares[0]}
         total_w, reach_w = group_total_w(total, homes - absent, homes)
@@ -215,6 +216,7 @@ def test_scores_follow_their_definitions_and_weigh_sites_alike():
     scores = scores_from(np.stack([sum(sites), 0 * sites[0]], 1))
     expected = {"mse": 5, "rmse_w": (89 / 3) ** 0.5, "mae_w": 13 / 3, "coverage": 2 / 3}
     assert scores.next_hour.model_dump() == pytest.approx(expected)
+    assert score_sums(true_w, true_w + 1e6, usual_w, 0.1)[1:3].tolist() == [10, 3]
     assert (scores.day_ahead, scores.error) == (None, pytest.approx((8 / 500 + 0.81) / 2))
 
 

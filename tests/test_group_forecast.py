@@ -15,6 +15,7 @@ from wattshed.datasites.forecast import forecast
 from wattshed.datasites.participation import Participation
 from wattshed.datasites.readers import read_meter_file
 from wattshed.datasites.runner import Runner
+from wattshed.orchestrator import group_forecast
 from wattshed.orchestrator.group_forecast import forecast_group
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.masking import GROUP
@@ -76,7 +77,9 @@ def test_fewer_than_fifteen_homes_are_refused_by_the_analyst_and_by_each_site(gr
     keys = np.array([np.roll(key, n) for n in range(15)])
     for count, refusal in ((14, "outside_plan"), (15, None)):
         assert (
-            group.ask("group_forecast", hours_s | {GROUP: keys[:count]}, **where)[0].refusal
+            group.ask(
+                "group_forecast", hours_s | {GROUP: keys[:count], "past_days": np.ones(32)}, **where
+            )[0].refusal
             == refusal
         )
     progress = group.study.progress()
@@ -95,6 +98,17 @@ def test_weather_reaches_the_sites(group):
     assert asked(group, weather=(times_s, np.sin(times_s / 1e5))).homes_counted == 17
     with pytest.raises(InputError, match="no temperature near 2025-03-24"):
         asked(group, weather=(times_s[:-72], times_s[:-72] * 0))
+
+
+def test_no_past_day_that_few_homes_have_is_in_the_sum(group, monkeypatch):
+    fresher = write_hourly(group.root / "fresher.csv", 0, first_day="2025-03-05")
+    group.site.store.add(read_meter_file(fresher, UTC))
+    totals, total_w = [], group_forecast.group_total_w
+    monkeypatch.setattr(
+        group_forecast, "group_total_w", lambda *sums: totals.append(sums[0]) or total_w(*sums)
+    )
+    asked(group, date(2025, 3, 26))
+    assert totals[0]["errors_kw"][:4].any(axis=1).tolist() == [False, False, True, True]
 
 
 def test_one_approval_covers_days_and_readings_to_come_until_it_expires(group, monkeypatch):

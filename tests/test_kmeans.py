@@ -45,7 +45,7 @@ class Pooled:
 def searched(curves, counts, min_sites, seed=0):
     pooled = Pooled(curves)
     searches = [Search(0, most, np.zeros(len(curves), int)) for most in counts]
-    grow(searches, pooled, min_sites, np.random.default_rng(seed))
+    grow(searches, pooled, min_sites, seed)
     lloyd(searches, pooled, min_sites)
     return pooled, indices_of(searches, pooled, min_sites)
 

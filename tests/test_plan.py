@@ -25,7 +25,7 @@ from wattshed.protocol.request import runnable_plan, standard_files
         ("[model]", '[data]\nappliances = ["mains"]\n[model]', "sub-meter's column"),
         ("[model]", "[data]\ntest_share = 0.85\n[model]", "too little to train on"),
         ('"disaggregate"', '"predict"', "task should be 'disaggregate' or 'forecast'"),
-        ('"disaggregate"', '"forecast"', "width is not a known setting"),
+        ('"disaggregate"', '"forecast"', "simulated_share is not a known setting"),
         ("[model]", '[clustering]\nmethod = "acfl"\n[model]', "give data.first_day and"),
         (
             "[model]",

@@ -8,6 +8,10 @@ from sklearn.linear_model import RidgeCV
 
 Array = NDArray[np.float64]
 LAGS = (*range(1, 26), 48, 167, 168, 169, 336)
+SHORT_LAGS = {
+    ", lags to a day": (1, 2, 3, 23, 24, 25),
+    ", lags to a week": (1, 2, 24, 25, 168, 169),
+}
 
 
 def _trees(rows: int) -> LGBMRegressor:
@@ -22,20 +26,29 @@ def next_hour(building: pd.DataFrame, first_test: int) -> dict[str, Array]:
     mains, times = building["mains_w"], pd.DatetimeIndex(building.index)
     centre, spread = mains.iloc[:first_test].mean(), mains.iloc[:first_test].std()
     z = (mains - centre) / spread
-    # A lag from before the readings takes the day before's value instead.
-    lags = np.column_stack([z.shift(n).fillna(z.shift(24 + (n + 1) % 24 - 1)) for n in LAGS])
-    lags = np.nan_to_num(lags)
     day, hour = np.where(building["holiday"], 7, times.weekday), times.hour.to_numpy()
     kind = np.clip(day - 4, 0, 2)
     one_hot = [np.eye(8 * 24)[day * 24 + hour], np.eye(3 * 24)[kind * 24 + hour], np.eye(24)[hour]]
-    train, test = slice(24, first_test), slice(first_test, None)
-    found = {"last hour": z.shift(1).iloc[test], "last week": z.shift(168).iloc[test]}
-    for name, model, calendar in (
-        ("ridge", RidgeCV(np.logspace(-1, 3, 9)), one_hot),
-        ("LightGBM", _trees(first_test), [day, hour]),
-    ):
-        inputs = np.column_stack([lags, *calendar])
-        found[name] = model.fit(inputs[train], z.iloc[train]).predict(inputs[test])
+    indoors = building[["temperature_c", "humidity_pct"]].shift(1)
+    indoors = (indoors - indoors.iloc[:first_test].mean()) / indoors.iloc[:first_test].std()
+    found = {
+        "last hour": z.shift(1),
+        "last week": z.shift(168),
+        "mean of 7 days": sum(z.shift(24 * days) for days in range(1, 8)) / 7,
+    }
+    found = {name: values.iloc[first_test:] for name, values in found.items()}
+    # Long lags cost a short history most of its rows, so there both ways compete.
+    choices = {"": LAGS} if first_test > 4 * LAGS[-1] else SHORT_LAGS
+    for suffix, lags in choices.items():
+        past = np.column_stack([*map(z.shift, lags), indoors.fillna(0)])
+        train = slice(max(lags), first_test)
+        for name, model, calendar in (
+            ("ridge", RidgeCV(np.logspace(-1, 3, 9)), one_hot),
+            ("LightGBM", _trees(first_test), [day, hour, times.day]),
+        ):
+            inputs = np.column_stack([past, *calendar])
+            model.fit(inputs[train], z.iloc[train])
+            found[name + suffix] = model.predict(inputs[first_test:])
     return {name: np.asarray(values) * spread + centre for name, values in found.items()}
 
 

@@ -20,6 +20,7 @@ from parts.citylearn import (
 )
 from parts.running import simulate
 from wattshed.lab.layout import Simulation
+from wattshed.models.schedule import FINE_TUNE_RATE_SHARE
 from wattshed.protocol.plan import read_plan
 
 ROUNDS, LOCAL_STEPS = 100, 10
@@ -107,7 +108,9 @@ def papers_methods(data: Path, scratch: Path, seeds: range, figure: Path | None)
         _table_2(scratch / f"CFL-{seed}")
         if figure:
             plan = read_plan(scratch / f"BFL-{seed}.toml")
-            steps = plan.training.model_copy(update={"fine_tune_steps": ROUNDS * LOCAL_STEPS})
+            rate = plan.training.learning_rate / FINE_TUNE_RATE_SHARE
+            alike = {"fine_tune_steps": ROUNDS * LOCAL_STEPS, "learning_rate": rate}
+            steps = plan.training.model_copy(update=alike)
             errors = alone(read_buildings(data), plan.model_copy(update={"training": steps}))[1]
             runs.setdefault("local only", []).append(errors)
     means = print_errors("The paper's STL-LSTM, next hour, z-scored MSE", runs)["all"]

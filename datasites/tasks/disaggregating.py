@@ -11,12 +11,13 @@ from wattshed.datasites.release import Query
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
 from wattshed.models.answers import TRACE_DAYS, UNKNOWN_W
+from wattshed.models.curves import typical_week
 from wattshed.models.disaggregation.examples import Series
 from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.models.forecasting.history import History
 from wattshed.models.model_file import Stored
 from wattshed.protocol.plan import DisaggregationPlan
-from wattshed.protocol.tensors import Tensors
+from wattshed.protocol.tensors import Array, Tensors
 
 
 class Disaggregating(Participation):
@@ -33,9 +34,12 @@ class Disaggregating(Participation):
         series = Series(self.grid[LOAD].to_numpy(), self.grid[columns].to_numpy(), dates)
         self.recipe = Disaggregation(plan, series, self.site_seed)
 
-    def hourly(self, *, training_only: bool) -> History:
-        steps = max(self.recipe.training.stop, 1) if training_only else len(self.grid)
-        return history_of_load(self.grid.iloc[:steps], self.site.zone)
+    def training_hours(self) -> History:
+        return history_of_load(self.grid.iloc[: max(self.recipe.training.stop, 1)], self.site.zone)
+
+    def week_to_match(self) -> Array:
+        """From all days, since the mains is an input on test days too."""
+        return typical_week(history_of_load(self.grid, self.site.zone))
 
     def own_model(self, shared: Tensors) -> tuple[Stored, list[str], Tensors]:
         outcome = self.recipe.finish(shared)

@@ -9,14 +9,15 @@ from wattshed.datasites.participation import Participation, require
 from wattshed.datasites.release import Query, Refused
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
+from wattshed.models.curves import typical_week
 from wattshed.models.forecasting.forecaster import Forecaster
 from wattshed.models.forecasting.group import PAST_DAYS, home_share
-from wattshed.models.forecasting.history import DAY, MAX_LEAD, History, windows
+from wattshed.models.forecasting.history import DAY, MAX_LEAD, WEEK, History, windows
 from wattshed.models.forecasting.recipe import Forecasting
 from wattshed.models.model_file import Stored
 from wattshed.protocol.masking import GROUP, KEY_BYTES
 from wattshed.protocol.plan import HOUR_S, ForecastPlan
-from wattshed.protocol.tensors import Tensors
+from wattshed.protocol.tensors import Array, Tensors
 
 NO_HISTORY = History(0, np.empty(0, np.float32), np.empty((2, 0), np.float32), np.empty(0))
 WEATHER = ("weather_s", "outdoor_c")
@@ -26,7 +27,7 @@ def _require_one_day(query: Query) -> None:
     question = query.tensors
     shapes: dict[str, tuple[int | None, ...]] = {"hours_s": (None,)}
     if query.header.kind == "group_forecast":
-        shapes[GROUP] = (None, KEY_BYTES)
+        shapes |= {GROUP: (None, KEY_BYTES), "past_days": (PAST_DAYS,)}
     if WEATHER[0] in question:
         shapes |= dict.fromkeys(WEATHER, (max(question[WEATHER[0]].size, 2),))
     require(question, shapes)
@@ -47,12 +48,18 @@ class Forecasts(Participation):
         hours = stored_hours(store, self.scope.span_s, site.zone, plan.data.country)
         self.recipe = Forecasting(plan, hours.history if hours else NO_HISTORY, self.site_seed)
 
-    def hourly(self, *, training_only: bool) -> History:
-        return self.recipe.training if training_only else self.recipe.history
+    def training_hours(self) -> History:
+        return self.recipe.training
+
+    def week_to_match(self) -> Array | None:
+        """Never from test days, which the match would then be scored on."""
+        training = self.recipe.training
+        return typical_week(training) if np.isfinite(training.demand_w).sum() >= WEEK else None
 
     def own_model(self, shared: Tensors) -> tuple[Stored, list[str], Tensors]:
-        own = self.recipe.fine_tuned(shared)
-        return Forecaster.of(self.plan, own).stored(), [], self.recipe.test_sums(shared, own)
+        own, dates = self.recipe.fine_tuned(shared), self.recipe.example_dates
+        model = Forecaster.of(self.plan, own, dates[-1].item() if len(dates) else None)
+        return model.stored(), [], self.recipe.test_sums(shared, own)
 
     def extra_output(self, query: Query) -> Tensors:
         """For the group's forecast: from every reading so far, up to the start of the day asked."""
@@ -64,15 +71,20 @@ class Forecasts(Participation):
         history = hours.history
         forecaster = forecaster_for(self.kept.model_path, history)
         origins = len(history) - DAY * np.arange(PAST_DAYS + 1)
-        if not forecaster.can_start_at(history, origins[:1])[0]:
-            raise Refused("no_examples")
-        if query.header.kind == "readiness":
-            return {"key": self.public_key, "read_until_s": np.array(hours.end_s)}
+        usable = forecaster.can_start_at(history, origins)
         leads = np.maximum(hours.positions(question["hours_s"]) - len(history), 0)
-        if leads.max() >= MAX_LEAD:
+        in_reach = leads.max() < MAX_LEAD
+        true_w = windows(history.demand_w, origins, MAX_LEAD)[:, leads.clip(max=MAX_LEAD - 1)]
+        if usable[0] and query.header.kind == "readiness":
+            return {
+                "key": self.public_key,
+                "read_until_s": np.array(hours.end_s),
+                "in_reach": np.array(float(in_reach)),
+                "whole_days": (usable & np.isfinite(true_w).all(axis=1))[1:].astype(float),
+            }
+        if not (usable[0] and in_reach):
             raise Refused("no_examples")
         if WEATHER[0] in question:
             history = hours.with_weather(*(question[name] for name in WEATHER))
         (mean_w, below_w, above_w), _ = forecaster.uncalibrated(history, origins, leads)
-        true_w = windows(history.demand_w, origins, MAX_LEAD)[:, leads]
-        return home_share(mean_w, (below_w + above_w) / 2, true_w)
+        return home_share(mean_w, (below_w + above_w) / 2, true_w, question["past_days"])

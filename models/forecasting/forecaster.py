@@ -1,5 +1,6 @@
 """A trained forecaster: watts from a history, with a band calibrated on its own recent errors."""
 
+from datetime import date
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 import torch
 from pydantic import BaseModel
 
-from wattshed.models.forecasting.history import MIN_KNOWN_HOURS, WEEK, History, windows
+from wattshed.models.forecasting import band
+from wattshed.models.forecasting.history import WEEK, History, windows
 from wattshed.models.forecasting.networks import build_network
 from wattshed.models.forecasting.views import views_at
 from wattshed.models.forecasting.weather import explained_w
@@ -22,12 +24,12 @@ LATER_LEADS_STRIDE = 5  # shares no factor with 24, so those origins visit every
 MIN_ERRORS = 20
 UNTESTED_STRETCH = 1.25  # for a band with no recent errors to go by
 STRETCH_LIMITS = 0.05, 20.0
-BAND_EDGE = 0.9
 
 
 class Description(BaseModel):
     model: ForecastModel
     country: str | None = None
+    tuned_until: date | None = None  # the last day of the one building that it was fine-tuned on
 
 
 class Forecast(NamedTuple):
@@ -48,8 +50,11 @@ class Forecaster:
         load_weights(self.network, weights)
 
     @classmethod
-    def of(cls, plan: ForecastPlan, weights: Tensors) -> Self:
-        return cls(Description(model=plan.model, country=plan.data.country), weights)
+    def of(cls, plan: ForecastPlan, weights: Tensors, tuned_until: date | None = None) -> Self:
+        described = Description(
+            model=plan.model, country=plan.data.country, tuned_until=tuned_until
+        )
+        return cls(described, weights)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
@@ -59,7 +64,7 @@ class Forecaster:
         return Stored(self.description.model_dump(mode="json"), weights_of(self.network))
 
     def can_start_at(self, history: History, origins: Array) -> Array:
-        return history.known_before(origins, self.network.view_hours) >= MIN_KNOWN_HOURS
+        return history.has_enough_before(origins, self.network.view_hours)
 
     def uncalibrated(self, history: History, origins: Array, leads: Array) -> tuple[Array, Array]:
         """[3, origins, leads]: the mean, and the band's reach below and above. And the floors."""
@@ -92,7 +97,7 @@ class Forecaster:
         band_w = answers_w[:, asked]
         for side, sign, reach_w in zip((1, 2), (-1, 1), reaches_w, strict=True):
             recent = pd.DataFrame(sign * error_w / reach_w).rolling(count, min_periods=MIN_ERRORS)
-            edges = recent.quantile(BAND_EDGE + 1 / count).fillna(UNTESTED_STRETCH).to_numpy()
+            edges = recent.quantile(band.HIGH + 1 / count).fillna(UNTESTED_STRETCH).to_numpy()
             stretch = np.take_along_axis(edges, latest, 0).clip(*STRETCH_LIMITS)
             band_w[side] = np.maximum(band_w[0] + sign * stretch * band_w[side], floors_w[asked])
         return np.asarray(band_w)

@@ -63,6 +63,9 @@ class History:
         before = counts.take(positions, mode="clip")
         return np.asarray(before - counts.take(positions - hours, mode="clip"))
 
+    def has_enough_before(self, origins: Array, hours: int) -> Array:
+        return self.known_before(origins, hours) >= MIN_KNOWN_HOURS
+
 
 def windows(values: Array, starts: Array, length: int) -> Array:
     """[..., hours] to [..., starts, length], with NaN beyond either end."""

@@ -14,6 +14,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wattshed.models.forecasting import band
 from wattshed.models.forecasting.history import (
     DAY,
     DAY_TYPES,
@@ -32,7 +33,6 @@ MATCH_HOURS = (1, 3, 8, 24)
 LEVEL_DAYS = 7
 LAG_DAYS = [-1, -2, -8]  # the latest day, the one before, and the one a week before
 LEAD_DAYS = MAX_LEAD // DAY
-BAND = (0.1, 0.9)
 BAND_WEIGHT = 0.3
 CALENDAR_SCALE = 3.0  # large, so that a short study can learn whether months matter
 MIN_SPREAD = 0.03
@@ -222,7 +222,9 @@ class LagLSTM(nn.Module):
         known, true = true.isfinite(), true.nan_to_num()
         unit = (below + above).detach().mean(1, keepdim=True) / 2 + MIN_SPREAD
         loss = (true - mean).square() / unit
-        for level, edge in zip(BAND, (mean.detach() - below, mean.detach() + above), strict=True):
+        for level, edge in zip(
+            (band.LOW, band.HIGH), (mean.detach() - below, mean.detach() + above), strict=True
+        ):
             loss = loss + BAND_WEIGHT * (true - edge) * (level - (true < edge).float())
         weights = known * torch.where(leads == 0, len(leads) / 2, 1)
         return torch.sum(loss * weights, 1) / weights.sum(1).clamp(min=1)

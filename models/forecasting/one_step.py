@@ -7,6 +7,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wattshed.models.forecasting import band
 from wattshed.models.forecasting.history import DAY, DAY_TYPES, WEEK
 from wattshed.models.forecasting.stl import stl_filters
 from wattshed.models.forecasting.views import INDOOR_HOURS, Views
@@ -16,7 +17,6 @@ PAPER_WIDTH = 10
 DEEPAR_STEPS = 24
 DEEPAR_WIDTH = 32
 MIN_SPREAD = 0.02
-BAND_SPREADS = 1.2816  # a normal distribution's 90% point
 
 
 def _filled(series: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ class OneStep(nn.Module, ABC):
             latest = torch.cat([steps[-1][0, :, None], series[:, 1:, -DAY]], 1)
             series = torch.cat([series[..., 1:], latest[..., None]], -1)
         mean, spread = torch.stack(steps, -1)[..., leads]
-        return torch.stack([mean, BAND_SPREADS * spread, BAND_SPREADS * spread])
+        return torch.stack([mean, band.NORMAL_REACH * spread, band.NORMAL_REACH * spread])
 
 
 class StlLSTM(OneStep):

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from wattshed.models.forecasting.buildings import BUILDINGS, simulate_weather
 from wattshed.models.forecasting.forecaster import Description, Forecaster
-from wattshed.models.forecasting.history import DAY, HOLIDAY, MIN_KNOWN_HOURS, History, weekdays
+from wattshed.models.forecasting.history import DAY, HOLIDAY, History, weekdays
 from wattshed.models.forecasting.networks import STARTING_MODEL, build_network
 from wattshed.models.forecasting.views import Views, joined, views_at
 from wattshed.models.model_file import ModelFile
@@ -66,7 +66,7 @@ def simulated_views(rng: Generator, view_hours: int) -> Iterator[Views]:
         parts: list[Views] = []
         while len(parts) < BUILDINGS_A_BATCH:
             history = pool[rng.integers(POOL)]
-            origins = later[history.known_before(later, view_hours) >= MIN_KNOWN_HOURS]
+            origins = later[history.has_enough_before(later, view_hours)]
             if len(origins):
                 parts.append(
                     views_at(history, rng.choice(origins, VIEWS_A_BUILDING), view_hours)[0]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from wattshed.models.forecasting.forecaster import Forecaster
-from wattshed.models.forecasting.history import DAY, MIN_KNOWN_HOURS, History, windows
+from wattshed.models.forecasting.history import DAY, History, windows
 from wattshed.models.forecasting.networks import build_network
 from wattshed.models.forecasting.scores import BASELINES, HORIZONS, SUMS, baselines_w, score_sums
 from wattshed.models.forecasting.views import Views, views_at
@@ -33,7 +33,7 @@ class Forecasting:
         positions = np.arange(len(history))
         training, validation, test = split_by_time(history.dates(positions), plan.data)
         self.training = history.until(training.stop)
-        usable = history.known_before(positions, self.network.view_hours) >= MIN_KNOWN_HOURS
+        usable = history.has_enough_before(positions, self.network.view_hours)
         usable &= np.isfinite(history.demand_w)
         self.examples, self.validation, self.test = (
             positions[part][usable[part]] for part in (training, validation, test)

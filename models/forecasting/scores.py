@@ -9,7 +9,9 @@ from wattshed.protocol.tensors import Array
 HORIZONS = ("next_hour", "day_ahead")
 BASELINES = ("last_hour", "last_week", "seven_day_mean")
 SUMS = ("sites", "z_mse", "share_of_baseline", "hours", "squared_error_w", "error_w", "covered")
-MAX_SHARE_OF_BASELINE = 3.0  # so that one odd site cannot outvote the rest
+# So that one odd site, such as a home that stood empty until the test, cannot swamp the rest.
+MAX_SHARE_OF_BASELINE = 3.0
+MAX_Z_MSE = 10.0
 
 
 class Score(BaseModel):
@@ -48,7 +50,7 @@ def score_sums(
     squared = np.square(error_w).sum()
     share = squared / max(np.square(baseline_w - true_w)[known].sum(dtype=float), 1.0)
     own = (
-        (1, squared / known.sum() / spread_w**2, min(share, MAX_SHARE_OF_BASELINE))
+        (1, min(squared / known.sum() / spread_w**2, MAX_Z_MSE), min(share, MAX_SHARE_OF_BASELINE))
         if spread_w
         else (0, 0, 0)
     )

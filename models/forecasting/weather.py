@@ -40,8 +40,8 @@ def _responses(drivers: Array, demand_w: Array) -> Array:
     each week when that week is left out.
     """
     changes = np.diff(np.column_stack([drivers, demand_w]).reshape(-1, WEEK, DRIVERS + 1), axis=0)
-    known = np.isfinite(changes).all(axis=2)
-    changes = np.where(known[..., None], changes, 0)
+    known = np.isfinite(changes).all(axis=2, keepdims=True)
+    changes = np.where(known, changes, 0)
     by_week = changes.mT @ changes
     without_each = by_week.sum(axis=0) - np.concat([by_week, 0 * by_week[:1]])
     grams = without_each[:, :-1, :-1]
