@@ -15,7 +15,7 @@ MIN_KNOWN_SHARE = 0.5
 def _z_scored(demand_w: Array) -> Array:
     known = demand_w[np.isfinite(demand_w)].astype(np.float64)
     centre, spread = (float(known.mean()), float(known.std())) if len(known) else (0, 0)
-    return (demand_w.astype(np.float64) - centre) / (spread or 1)
+    return np.asarray((demand_w.astype(np.float64) - centre) / (spread or 1))
 
 
 def _hours_of_week(hours: Array) -> Array:

@@ -48,7 +48,7 @@ def measure(*arguments: str | Path) -> tuple[float, float]:
 
 
 def simulate(
-    example: str, data: Path, out: Path, **sections: dict[str, Any]
+    example: str, data: Path, out: Path, /, **sections: dict[str, Any]
 ) -> tuple[float, float]:
     """An example's plan with some settings changed. None puts one back to its default."""
     plan = tomlkit.parse((ROOT / "examples" / f"{example}.toml").read_text("utf-8")).unwrap()

@@ -32,6 +32,7 @@ def swiss_homes(data: Path, scratch: Path) -> list[Target]:
         out,
         data={"first_day": None, "first_test_day": first_test, "last_day": None, "country": None},
         training={"rounds": None, "local_steps": None},
+        federation={"site_share": None},
     )
     hours_w = quarters_w.resample("h").mean().to_numpy().T.reshape(HOMES, -1, 24)
     true_w = hours_w[:, TRAINING_DAYS:].reshape(HOMES, -1)
