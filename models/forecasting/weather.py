@@ -5,7 +5,7 @@ any model can use weather, though no study saw any.
 """
 
 import numpy as np
-from scipy.signal import lfilter
+import pandas as pd
 
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, WEEK, History, windows
 from wattshed.protocol.tensors import Array
@@ -13,24 +13,20 @@ from wattshed.protocol.tensors import Array
 HEATING_BELOW_C = 16.0
 COOLING_ABOVE_C = 20.0
 WALLS_KEEP = 0.93  # of the felt temperature, from one hour to the next
-FIT_DAYS = 84
+FIT_HOURS = 12 * WEEK
 RIDGE = 0.02
 DRIVERS = 12
 DOUBTS = 2  # standard errors within which a fit counts as chance
 
 
-def _drivers(history: History, outdoor_c: Array) -> Array:
-    """[hours, DRIVERS]: degrees of heating and cooling, at once and delayed, by time of day."""
-    hours, known = np.arange(len(outdoor_c)), np.isfinite(outdoor_c)
-    weight = lfilter([1], [1, -WALLS_KEEP], known.astype(float))
-    felt_c = lfilter([1], [1, -WALLS_KEEP], np.nan_to_num(outdoor_c)) / np.where(
-        known, weight, np.nan
-    )
+def _drivers(outdoor_c: Array) -> Array:
+    """From a midnight. [hours, DRIVERS]: heating and cooling degrees, at once and delayed."""
+    felt_c = pd.Series(outdoor_c).ewm(alpha=1 - WALLS_KEEP).mean().to_numpy()
     both_c = np.stack([outdoor_c, felt_c], 1)
     degrees = np.maximum(np.hstack([HEATING_BELOW_C - both_c, both_c - COOLING_ABOVE_C]), 0)
-    angle = 2 * np.pi * (history.first_hour + hours) / DAY
-    clock = np.stack([np.ones(len(hours)), np.sin(angle), np.cos(angle)], 1)
-    return np.asarray((degrees[:, :, None] * clock[:, None]).reshape(len(hours), -1))
+    angle = 2 * np.pi * np.arange(len(outdoor_c)) / DAY
+    by_time_of_day = np.stack([np.ones(len(angle)), np.sin(angle), np.cos(angle)], 1)
+    return np.asarray((degrees[:, :, None] * by_time_of_day[:, None]).reshape(len(angle), -1))
 
 
 def _responses(drivers: Array, demand_w: Array) -> Array:
@@ -62,18 +58,17 @@ def explained_w(history: History, origins: Array, hours: int) -> Array | None:
     """[origins, hours + MAX_LEAD], each fitted to the days before its own."""
     if history.outdoor_c is None:
         return None
-    drivers = _drivers(history, history.outdoor_c).T
     midnights = origins - (history.first_hour + origins) % DAY
     explained = np.empty((len(origins), hours + MAX_LEAD), np.float32)
-    for midnight in np.unique(midnights):
-        start = np.array([midnight - FIT_DAYS * DAY])
-        past = (windows(values, start, FIT_DAYS * DAY) for values in (drivers, history.demand_w))
-        responses = _responses(*(values[..., 0, :].T.astype(float) for values in past))
-        near = (
-            responses @ windows(drivers, np.array([midnight - hours]), hours + DAY + MAX_LEAD)[:, 0]
-        )
-        known = np.isfinite(near)
-        near[~known] = near[known].mean() if known.any() else 0
+    back = max(hours, FIT_HOURS)
+    for midnight in np.unique(midnights)[:, None]:
+        drivers = _drivers(windows(history.outdoor_c, midnight - back, back + DAY + MAX_LEAD)[0])
+        (demand_w,) = windows(history.demand_w, midnight - FIT_HOURS, FIT_HOURS)
+        effect_w = drivers @ _responses(drivers[back - FIT_HOURS : back], demand_w)
+        known = np.isfinite(effect_w)
+        effect_w[~known] = effect_w[known].mean() if known.any() else 0
         today = midnights == midnight
-        explained[today] = windows(near, origins[today] - midnight, hours + MAX_LEAD)
+        explained[today] = windows(
+            effect_w, origins[today] - midnight + back - hours, hours + MAX_LEAD
+        )
     return explained
