@@ -6,7 +6,7 @@ from datetime import timedelta
 from time import monotonic
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
@@ -44,8 +44,9 @@ def print_table(rows: Sequence[Mapping[str, str]], *, numbers: bool = False) -> 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     for position, heading in enumerate(headings):
+        justify: JustifyMethod = "right" if numbers and position else "left"
         table.add_column(
-            heading, justify="right" if numbers and position else "left", overflow="fold"
+            heading, justify=justify, overflow="fold", no_wrap=numbers and not position
         )
     for row in rows:
         table.add_row(*(row.get(heading, "n/a") for heading in headings))

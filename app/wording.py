@@ -31,7 +31,7 @@ SCORES_KEY = {
 }
 ERROR_AXIS = {
     "disaggregate": "Validation MAE (% of always-off's)",
-    "forecast": "Validation MSE (% of the 7-day mean's)",
+    "forecast": "Validation MSE (% of baseline)",
 }
 
 
@@ -88,7 +88,7 @@ def verdict(task: str, scores: Mapping[str, AnyScores]) -> str:
     ]
     measure = "Mean MAE as a share of always-off's"
     if task == "forecast":
-        measure = "MSE as a share of the 7-day mean's, averaged over sites"
+        measure = "MSE as a share of the 7-day mean's"
     return f"{measure}: {', '.join(shares)}." if shares else "No scores."
 
 

@@ -61,7 +61,7 @@ def _readings(site: Site, request: Request, plan: AnyPlan) -> str:
 
 
 def _clustering(plan: AnyPlan) -> str:
-    curve = "your average week, hour by hour"
+    curve = "your average week by the hour"
     if plan.period_edges:
         curve = "your use in every hour of the training days"
     each = f" in each {plan.clustering.period}" if plan.is_adaptive else ""
@@ -70,7 +70,7 @@ def _clustering(plan: AnyPlan) -> str:
     summed += "but by comparing them could still work out yours."
     return (
         f"Which of many trial groups of sites you are most like{each}. To find the groups, "
-        f"{curve} is scaled and {summed if others else 'may be shown to the analyst on its own.'}"
+        f"{curve} is scaled, then {summed if others else 'may be shown to the analyst on its own.'}"
     )
 
 

@@ -1,6 +1,8 @@
 """Public holidays by country."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date
 from functools import cache
 
@@ -16,14 +18,12 @@ def _calendar(code: str, years: Iterable[int] = ()) -> holidays.HolidayBase:
 def known_country(code: str) -> str:
     """The code in capitals. Raises ValueError, with the fix, if it names no calendar."""
     code = code.strip().upper()
-    try:
-        if code[:2].isalpha() and len(code.partition("-")[0]) <= 3:
+    if re.fullmatch(r"[A-Z]{2}(-\w{1,20})?", code):
+        with suppress(NotImplementedError):
             _calendar(code)
             return code
-    except NotImplementedError:
-        pass
     raise ValueError(
-        f"holds {code[:20]!r}, which has no known holidays: give an ISO code such as CH, "
+        f"holds {code[:20]!r}, which has no known holidays: give a two-letter code such as CH, "
         "or one with a region such as CH-ZH"
     )
 

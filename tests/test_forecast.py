@@ -121,6 +121,7 @@ def test_holidays_come_from_the_file_or_else_from_the_country(tmp_path):
         (None, {"backtest_from": "0001-01-01"}, "runs from"),
         (None, {"backtest_from": "03/04/2025"}, "cannot read"),
         (None, {"country": "Atlantis"}, "no known holidays"),
+        (None, {"country": "MON"}, "no known holidays"),
         (None, {"country": "CH-XX"}, "no known holidays"),
     ],
 )
