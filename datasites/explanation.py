@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from wattshed.datasites.consent import NO_DAYS, scope_asked
 from wattshed.datasites.readings import CONDITIONS, MAINS, SUPPLIES
@@ -153,6 +155,14 @@ def explain(site: Site, request: Request) -> dict[str, str]:
     }
 
 
+def _modules(name: str, folder: Traversable, *, deep: bool) -> Iterator[tuple[str, str]]:
+    for entry in folder.iterdir():
+        if entry.name.endswith(".py"):
+            yield f"{name}/{entry.name}", entry.read_text("utf-8")
+        elif deep and entry.is_dir():
+            yield from _modules(f"{name}/{entry.name}", entry, deep=True)
+
+
 def code_of(request: Request) -> dict[str, str]:
     """The request's files and, for standard code, the installed source that would really run."""
     sources = {name: printable(text) for name, text in sorted(request.files.items())}
@@ -160,8 +170,8 @@ def code_of(request: Request) -> dict[str, str]:
         package, _, recipe = RECIPES[request.plan().task][0].rpartition(".")
     except InputError:
         return sources
-    for folder in (package, package.rpartition(".")[0]):
-        modules = [module for module in files(folder).iterdir() if module.name.endswith(".py")]
-        modules.sort(key=lambda module: (module.name != f"{recipe}.py", module.name))
-        sources |= {f"{folder}/{one.name}": one.read_text("utf-8") for one in modules}
+    shared = package.rpartition(".")[0]
+    for name in (package, shared):
+        modules = _modules(name, files(name), deep=name == package)
+        sources |= dict(sorted(modules, key=lambda one: (one[0] != f"{name}/{recipe}.py", one)))
     return sources

@@ -14,12 +14,12 @@ MIN_KNOWN_SHARE = 0.5
 
 def _z_scored(demand_w: Array) -> Array:
     known = demand_w[np.isfinite(demand_w)].astype(np.float64)
-    centre, spread = (float(known.mean()), float(known.std())) if len(known) else (0, 0)
-    return np.asarray((demand_w.astype(np.float64) - centre) / (spread or 1))
+    centre, spread = (known.mean(), known.std()) if len(known) else (0, 0)
+    return np.asarray((demand_w - centre) / (spread or 1))
 
 
 def _hours_of_week(hours: Array) -> Array:
-    return weekdays(hours // DAY) * DAY + hours % DAY
+    return np.asarray(weekdays(hours // DAY) * DAY + hours % DAY)
 
 
 def typical_week(history: History) -> Array:

@@ -1,6 +1,7 @@
 """Clustering a study's sites: K-means over the relay, with every sum masked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -14,7 +15,7 @@ from wattshed.orchestrator.clusters import (
     renumbered,
 )
 from wattshed.orchestrator.engine import Engine
-from wattshed.orchestrator.exchange import Question, Sites
+from wattshed.orchestrator.exchange import Sites
 from wattshed.orchestrator.kmeans import Search, best_of, grow, indices_of, lloyd
 from wattshed.orchestrator.rounds import too_few_sites
 from wattshed.protocol.errors import InputError
@@ -41,10 +42,8 @@ class SiteCurves:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.addresses = engine.consenting()
-        replies = engine.exchange.answers(
-            [self._question("roll_call", self.addresses, {}, _next_step(self.engine))]
-        )
-        answers = dict(replies)
+        question = engine.question("roll_call", self.addresses, {}, number=_next_step(engine))
+        answers = dict(engine.exchange.answers([question]))
         roll = {label: answer for label, answer in answers.items() if isinstance(answer, dict)}
         idle = {label for label in answers.keys() - roll if answers[label] == "no_examples"}
         engine.progress.onlookers = sorted(idle)
@@ -55,10 +54,7 @@ class SiteCurves:
         self.trains_in = np.array([roll[name]["trains_in"] > 0 for name in self.names]).T
         self.present = np.ones(len(self.names), bool)
 
-    def _question(self, kind: Kind, sites: Sites, tensors: Tensors, step: int) -> Question:
-        return self.engine.question(kind, sites, tensors, number=step)
-
-    def _sites(self, places: Array) -> Sites:
+    def _sites(self, places: Iterable[int]) -> Sites:
         return {self.names[place]: self.addresses[self.names[place]] for place in places}
 
     def nearest(self, searches: Sequence[Search]) -> Array:
@@ -66,7 +62,7 @@ class SiteCurves:
         sites = self._sites(np.flatnonzero(self.present))
         labels = np.full((len(searches), len(self.names)), -1)
         self.present[:] = False
-        question = self._question("assign", sites, tensors, _next_step(self.engine))
+        question = self.engine.question("assign", sites, tensors, number=_next_step(self.engine))
         for name, answer in self.engine.exchange.answers([question]):
             if isinstance(answer, dict):
                 place = self.names.index(name)
@@ -79,12 +75,11 @@ class SiteCurves:
             counts, step = [len(search.sizes) for search in searches], _next_step(self.engine)
             tensors = _described(searches, counts, centroids=kind == "spreads")
             tensors[GROUP] = self.keys[self.present]
+            ask = partial(self.engine.question, kind, number=step)
             total = self.engine.exchange.ask(
                 [
-                    self._question(
-                        kind, self._sites(n), tensors | {"labels": labels[:, n[0]]}, step
-                    )
-                    for n in np.argwhere(self.present)
+                    ask(self._sites([place]), tensors | {"labels": labels[:, place]})
+                    for place in np.flatnonzero(self.present).tolist()
                 ]
             )
             self.present &= np.isin(self.names, total.answered)

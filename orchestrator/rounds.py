@@ -35,7 +35,7 @@ class Rounds:
         """Carry on from the last saved round, and return the model of each final cluster."""
         progress, plan = self.progress, self.plan
         for number in range(progress.last_round + 1, plan.most_rounds + 1):
-            if progress.has_reached(plan.training.target_error):
+            if progress.finished or progress.has_reached(plan.training.target_error):
                 break
             before()
             done, members = progress.last_round, self._members(number)

@@ -12,7 +12,7 @@ from support import HOURLY_DAYS, Federation, request_at, write_hourly, write_pla
 
 from wattshed.datasites import consent
 from wattshed.datasites.disaggregate import disaggregate
-from wattshed.datasites.explanation import explain
+from wattshed.datasites.explanation import code_of, explain
 from wattshed.datasites.forecast import forecast
 from wattshed.datasites.participation import Participation
 from wattshed.datasites.release import released_losses
@@ -342,3 +342,15 @@ def test_a_continued_disaggregation_keeps_an_unmetered_appliance_unknown(federat
     text = f.study.plan_path.read_text()
     f.study.plan_path.write_text(text.replace("[training]", "[training]\nseed = 5"))
     assert f.approved().run().untrained == ["pool_pump"]
+
+
+def test_a_newcomer_with_none_of_the_studys_days_gets_the_one_model(tmp_path):
+    f = study_in(tmp_path, {"first": 12}, data=DAYS, clustering={"method": "basic"})
+    scores = f.run().scores
+    site = f.enrol(path := write_hourly(tmp_path / "late.csv", 2, first_day="2025-06-02"))
+    f.approved_by(site)
+    assert "None for training" in explain(site, request_at(site))["Which readings"]
+    assert "class Earlier" in "".join(code_of(request_at(site)).values())
+    assert f.run([Runner(site)]).scores == scores
+    by_study = forecast(path, f.study.folder, timezone="UTC")
+    pd.testing.assert_frame_equal(forecast(site.folder), by_study)

@@ -6,7 +6,7 @@ Each has `view_hours`, `forward(views, leads)` and `losses(views)`, one for each
 from pathlib import Path
 
 from wattshed.models.forecasting.history import WEEK
-from wattshed.models.forecasting.lag_lstm import LagLSTM
+from wattshed.models.forecasting.lag_lstm.network import LagLSTM
 from wattshed.models.forecasting.one_step import DeepAR, StlLSTM
 from wattshed.models.model_file import ModelFile
 from wattshed.models.weights import seeded, weights_of
