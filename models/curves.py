@@ -9,7 +9,7 @@ from wattshed.models.forecasting.history import DAY, WEEK, History, weekdays, wi
 from wattshed.protocol.plan import Plan
 from wattshed.protocol.tensors import Array, Tensors
 
-MIN_KNOWN_SHARE = 0.5
+ENOUGH_HOURS = 2 * WEEK  # of a long period; a shorter one needs half
 
 
 def _z_scored(demand_w: Array) -> Array:
@@ -72,7 +72,7 @@ def _period_curve(seen: History, start: int, end: int) -> tuple[Array, bool]:
     """Takes wall-clock hours. A gap takes the site's typical value for that hour."""
     (curve,) = windows(_z_scored(seen.demand_w), np.array([start - seen.first_hour]), end - start)
     read = np.isfinite(curve)
-    known = bool(read.mean() >= MIN_KNOWN_SHARE)
+    known = bool(read.sum() >= min(len(read) / 2, ENOUGH_HOURS))
     if known and not read.all():
         curve = np.where(read, curve, typical_week(seen)[_hours_of_week(np.arange(start, end))])
     return np.nan_to_num(curve), known

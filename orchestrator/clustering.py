@@ -113,13 +113,14 @@ def _described(searches: Sequence[Search], counts: list[int], *, centroids: bool
 
 
 def _starts(curves: SiteCurves, earlier: Membership) -> list[Search]:
-    """Fixed clusters that an earlier study found carry on from where they were."""
+    """Fixed clusters that an earlier study found carry on, if each still has enough sites."""
     plan = curves.engine.plan
     clustering, labels = plan.clustering, np.array([earlier.get(n, -1) for n in curves.names])
-    count = len(set(labels[labels >= 0]))
-    continues = 1 < count <= clustering.most_clusters and clustering.clusters in (None, count)
-    if continues and not plan.is_adaptive and (labels >= 0).sum() >= clustering.min_sites:
-        return [Search(0, count, np.where(curves.trains_in[0], labels, -1))]
+    count = len(set(earlier.values()))
+    carried = Search(0, count, np.where(curves.trains_in[0], labels, -1))
+    fits = 1 < count <= clustering.most_clusters and clustering.clusters in (None, count)
+    if fits and not plan.is_adaptive and (carried.sizes >= clustering.min_sites).sum() == count:
+        return [carried]
     searches = [
         Search(period, most, np.where(present, 0, -1))
         for period, present in enumerate(curves.trains_in)

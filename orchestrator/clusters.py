@@ -55,7 +55,7 @@ def renumbered(periods: Sequence[Membership], earlier: Membership, most: int) ->
 
 
 def modal_clusters(periods: Sequence[Membership], min_sites: int) -> Membership:
-    """Each site's most frequent cluster, the latest on a tie. Numbers close up from 0.
+    """Each site's most frequent cluster, the later held on a tie. Numbers close up from 0.
 
     A cluster that too few end in is dissolved, and they take their next most frequent.
     """
@@ -76,17 +76,19 @@ def modal_clusters(periods: Sequence[Membership], min_sites: int) -> Membership:
         del open_clusters[smallest]
 
 
-def _averaged(models: Models, weights: Mapping[int, int]) -> Tensors:
-    names, shares = next(iter(models.values())), list(weights.values())
-    if len(weights) == 1:
-        return models[next(iter(weights))]
-    return {
-        name: np.average([models[n][name] for n in weights], 0, shares).astype(np.float32)
-        for name in names
-    }
+def _averaged(models: Models, shares: Mapping[int, int], blank: Tensors) -> Tensors:
+    """A tensor that is still `blank`, such as an unmetered appliance's head, dilutes no other."""
+    if len(shares) == 1:
+        return models[next(iter(shares))]
+    result = {}
+    for name, unset in blank.items():
+        trained = [n for n in shares if not np.array_equal(models[n][name], unset)] or [*shares]
+        tensors, weights = [models[n][name] for n in trained], [shares[n] for n in trained]
+        result[name] = np.average(tensors, 0, weights).astype(np.float32)
+    return result
 
 
-def handed_over(models: Models, old: Membership, new: Membership) -> Models:
+def handed_over(models: Models, old: Membership, new: Membership, blank: Tensors) -> Models:
     """Each old cluster's weights go to the new one that most of its members move to.
 
     A new cluster that gets several averages them by who moved. One that gets none takes the
@@ -101,17 +103,19 @@ def handed_over(models: Models, old: Membership, new: Membership) -> Models:
         arrivals = Counter({source: n for (source, to), n in moves.items() if to == cluster})
         givers = {source: n for source, n in arrivals.items() if heirs[source] == cluster}
         givers = givers or dict(arrivals.most_common(1)) or dict.fromkeys(models, 1)
-        result[cluster] = _averaged(models, givers)
+        result[cluster] = _averaged(models, givers, blank)
     return result
 
 
-def moved_on(models: Models, old: Membership, new: Membership) -> tuple[Models, Membership]:
+def moved_on(
+    models: Models, old: Membership, new: Membership, blank: Tensors
+) -> tuple[Models, Membership]:
     """The next period's models, and which one each site holds, absent sites included.
 
     A cluster most of whose members are absent keeps its weights for them, under a number below
     zero. Other absent sites go where most of their cluster went.
     """
-    result, holders = handed_over(models, old, new), dict(new)
+    result, holders = handed_over(models, old, new, blank), dict(new)
     for cluster in sorted(models):
         members = sorted(site for site in old if old[site] == cluster)
         absent = [site for site in members if site not in new]

@@ -32,12 +32,14 @@ class GroupForecast(Record):
     hours_s: list[float]
     mains_w: list[float]
     reach_w: list[float]  # of the 10% to 90% band, either way
+    exports: bool  # whether any home lately has, so that the total may be below zero
 
     @property
     def table(self) -> pd.DataFrame:
         times = pd.to_datetime(self.hours_s, unit="s", utc=True).rename("timestamp")
         mean_w, reach_w = np.array(self.mains_w), np.array(self.reach_w)
-        columns = {"mains_w": mean_w, "p10_w": mean_w - reach_w, "p90_w": mean_w + reach_w}
+        p10_w = np.maximum(mean_w - reach_w, -np.inf if self.exports else 0)
+        columns = {"mains_w": mean_w, "p10_w": p10_w, "p90_w": mean_w + reach_w}
         counts = {"homes_counted": self.homes_counted, "homes": self.homes}
         return pd.DataFrame(columns | counts, times).round(1)
 
@@ -90,8 +92,10 @@ def _summed(
     # Only sites that have the model: a query would replace the one that waits for any other.
     homes = {n: at for n, at in engine.consenting().items() if n in engine.progress.finished}
     hours = {"hours_s": _hours_s(day, zone)}
-    replies = engine.exchange.answers([_question(engine, "readiness", homes, hours)])
-    ready = {label: answer for label, answer in replies if isinstance(answer, dict)}
+    replies = dict(engine.exchange.answers([_question(engine, "readiness", homes, hours)]))
+    ready = {label: answer for label, answer in replies.items() if isinstance(answer, dict)}
+    expired = {label for label in replies.keys() - ready if replies[label] == "not_approved"}
+    homes = {label: homes[label] for label in homes.keys() - expired}
     for _ in range(ATTEMPTS):
         group = sorted(label for label in ready if ready[label]["in_reach"])
         if len(group) < GROUP_SIZE:
@@ -140,6 +144,7 @@ def forecast_group(
         hours_s=hours_s.tolist(),
         mains_w=mean_w.tolist(),
         reach_w=reach_w.tolist(),
+        exports=bool(total["exporters"]),
     )
     forecast.save(study.folder / FOLDER / f"{day}.json")
     return forecast

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from hashlib import sha256
 
 import numpy as np
 
 from wattshed.models.answers import validation_error
+from wattshed.models.tasks import starting_weights
 from wattshed.orchestrator.clusters import Clusters, Membership, Models, handed_over, moved_on
 from wattshed.orchestrator.engine import ATTEMPTS, Engine
 from wattshed.orchestrator.exchange import Sites, Total
@@ -28,6 +30,7 @@ class Rounds:
     def __init__(self, engine: Engine, clusters: Clusters | None) -> None:
         self.engine, self.clusters = engine, clusters
         self.plan, self.progress, self.study = engine.plan, engine.progress, engine.study
+        self._blank = starting_weights(self.plan)
 
     def train(
         self, start: Models, started_by: Membership, before: Callable[[], None], on_round: OnRound
@@ -37,15 +40,16 @@ class Rounds:
         for number in range(progress.last_round + 1, plan.most_rounds + 1):
             if progress.finished or progress.has_reached(plan.training.target_error):
                 break
-            before()
+            if progress.rounds or len(start) == 1:  # a newcomer would change a retried hand-over
+                before()
             done, members = progress.last_round, self._members(number)
-            if plan.is_adaptive and len(members) < plan.federation.quorum:
+            if plan.is_adaptive and len(members) < self._fewest_in_a_period:
                 continue  # such as the validation days
             last = (self.study.models(done), progress.holders) if done else (start, started_by)
             models, holders = (
-                moved_on(*last, members)
+                moved_on(*last, members, self._blank)
                 if plan.is_adaptive
-                else (handed_over(*last, members), members)
+                else (handed_over(*last, members, self._blank), members)
             )
             try:
                 progress.rounds.append(self._round(number, models))
@@ -64,7 +68,15 @@ class Rounds:
                 "quorum). Check data.first_day and data.last_day against the sites' readings."
             )
         final = self.clusters.final if self.clusters else EVERYONE
-        return handed_over(self.study.models(progress.best_round), progress.holders, final)
+        best = self.study.models(progress.best_round)
+        return handed_over(best, progress.holders, final, self._blank)
+
+    @cached_property
+    def _fewest_in_a_period(self) -> int:
+        """A period with too few sites to split would run all clusters' models into one."""
+        periods = self.clusters.periods if self.clusters else []
+        splits = any(len(set(period.sites.values())) > 1 for period in periods)
+        return max(self.plan.federation.quorum, 2 * self.plan.clustering.min_sites * splits)
 
     def _members(self, number: int) -> Membership:
         if self.clusters is None:
@@ -72,11 +84,12 @@ class Rounds:
         return self.clusters.periods[self.plan.period_of(number)].sites
 
     def _can_spare(self, number: int) -> bool:
-        """Whether this is a period that most approving sites have no readings in anyway."""
+        """Whether the study has its quorum, and this period has lost its own or has few sites."""
         if not (self.clusters and self.plan.is_adaptive):
             return False
         taking_part = self.engine.consenting().keys() & self.clusters.final
-        return len(taking_part - self._members(number).keys()) * 2 > len(taking_part)
+        here, quorum = len(taking_part & self._members(number).keys()), self.plan.federation.quorum
+        return len(taking_part) >= quorum and (here < quorum or 2 * here < len(taking_part))
 
     def _groups(self, number: int, *, afresh: bool = False) -> Groups:
         members, onlookers = self._members(number), set(self.progress.onlookers)
@@ -156,9 +169,9 @@ def _count(groups: Groups) -> int:
 
 
 def too_few_sites(engine: Engine, what: str, count: int) -> ShortOfQuorum:
-    needs = "sub-meters" if engine.plan.task == "disaggregate" else "over two days to train on"
     return ShortOfQuorum(
-        f"{what} needs {engine.plan.federation.quorum} approving sites with {needs} (the plan's "
+        f"{what} needs {engine.plan.federation.quorum} approving sites that can train (the plan's "
         f"quorum), and has {count}. See `wattshed study status {engine.study.folder}`, and run "
-        "again when more have approved."
+        "again when more have approved. To train, a site needs sub-meters for disaggregation, "
+        "and over two days of readings for a forecast."
     )

@@ -32,7 +32,7 @@ HOUR_S = 3600
 
 Day = Annotated[date, Field(ge=date(1970, 1, 1), lt=date(2100, 1, 1))]
 Rounds = Annotated[int, Field(ge=1, le=10_000)]
-BatchSize = Annotated[int, Field(ge=1, le=1024)] | Literal["all"]
+BatchSize = Annotated[int, Field(ge=1, le=1024)]
 Rate = Annotated[float, Field(gt=0, le=10)]
 Width = Annotated[int, Field(ge=2, le=256)]
 
@@ -146,12 +146,17 @@ class ForecastModel(Section):
 class Training(Section):
     rounds: Rounds = 60
     local_steps: Rounds = 50
-    batch_size: BatchSize = 8
     optimizer: Literal["adam", "sgd"] = "adam"
     learning_rate: Rate = 0.002
     fine_tune_steps: int = Field(600, ge=0, le=100_000)
     target_error: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0, lt=2**32)
+
+
+class DisaggregationTraining(Training):
+    batch_size: BatchSize | Literal["all"] = 8
+    swap_share: float = Field(0.3, ge=0, le=1)
+    simulated_share: float = Field(0.125, ge=0, le=0.9)
 
     @field_validator("batch_size", mode="wrap")
     @classmethod
@@ -160,11 +165,6 @@ class Training(Section):
             return check(value)
         except ValidationError:
             raise ValueError('should be a whole number from 1 to 1024, or "all"') from None
-
-
-class DisaggregationTraining(Training):
-    swap_share: float = Field(0.3, ge=0, le=1)
-    simulated_share: float = Field(0.125, ge=0, le=0.9)
 
 
 class ForecastTraining(Training):

@@ -10,6 +10,7 @@ from wattshed.protocol.tensors import Array
 
 MAX_STEP_S = 6 * HOUR_S
 PAST_DAYS_NEEDED = 21
+MAX_GAP_SHARE = 0.25
 
 
 def temperatures_c(times_s: Array, outdoor_c: Array, hours_s: Array) -> Array:
@@ -30,8 +31,9 @@ def require_weather(times_s: Array, outdoor_c: Array, hours_s: Array) -> None:
             f"The weather has no temperature near {when:%Y-%m-%d %H:%M} UTC. It must cover every "
             f"hour to forecast, with a row at least every {MAX_STEP_S // HOUR_S} hours."
         )
-    if times_s[0] > hours_s[0] - PAST_DAYS_NEEDED * 24 * HOUR_S:
+    before_s = hours_s[0] - HOUR_S * np.arange(1, 24 * PAST_DAYS_NEEDED + 1)
+    if np.isnan(temperatures_c(times_s, outdoor_c, before_s)).mean() > MAX_GAP_SHARE:
         raise InputError(
-            f"The weather must start at least {PAST_DAYS_NEEDED} days before the forecast, since "
+            f"The weather must also cover the {PAST_DAYS_NEEDED} days before the forecast, since "
             "its effect is learnt from past readings. Add earlier rows."
         )

@@ -14,6 +14,7 @@ from wattshed.datasites import consent
 from wattshed.datasites.disaggregate import disaggregate
 from wattshed.datasites.explanation import code_of, explain
 from wattshed.datasites.forecast import forecast
+from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.participation import Participation
 from wattshed.datasites.release import released_losses
 from wattshed.datasites.results import latest_finished
@@ -194,28 +195,35 @@ def test_a_study_stopped_in_clustering_or_between_periods_ends_with_the_same_mod
     assert [to_bytes(one.tensors) for one in ends[0]] == [to_bytes(one.tensors) for one in ends[1]]
 
 
-@pytest.mark.parametrize("revokes", [False, True])
+@pytest.mark.parametrize(
+    ("later_peaks", "quorum", "last_rounds"),
+    [((2, 3, 12, 13), 2, [10, 10]), ((2, 3, 4, 11, 12, 13), 6, [11, 11])],
+    ids=["too few to split", "one of its quorum revokes"],
+)
 def test_a_period_that_few_sites_have_neither_ends_other_models_nor_blocks_the_study(
-    tmp_path, revokes
+    tmp_path, later_peaks, quorum, last_rounds
 ):
     days = {"first_day": "2025-03-03", "last_day": "2025-03-30", "first_test_day": "2025-03-30"}
     files = [write_hourly(tmp_path / "data" / f"{n}.csv", peak) for n, peak in TWO_KINDS.items()]
-    files += [write_hourly(tmp_path / "data" / f"late_{n}.csv", n, "2025-03-10") for n in (2, 12)]
+    files += [
+        write_hourly(tmp_path / "data" / f"late_{n}.csv", n, "2025-03-10") for n in later_peaks
+    ]
     f = Federation(
         tmp_path,
         files=files,
         task="forecast",
         data=days | {"validation_share": 0},
         clustering={"method": "adaptive", "clusters": 2},
-        federation={"quorum": 2},
+        federation={"quorum": quorum},
     ).approved()
 
     def between(done):
-        if revokes and done.number == 1:
+        if quorum == len(later_peaks) and done.number == 1:
             consent.revoke(f.sites[-1], request_at(f.sites[-1]))
+            sync_jobs(f.sites[-1])
 
     results = f.run(on_round=between)
-    assert [one.sites_answered for one in results.rounds[-2:]] == ([7, 7] if revokes else [8, 2])
+    assert [one.sites_answered for one in results.rounds[-2:]] == last_rounds
     models = ModelFile.load(f.study.model_path, "forecast").models
     assert len({to_bytes(model.tensors) for model in models}) == 2
 
@@ -354,3 +362,16 @@ def test_a_newcomer_with_none_of_the_studys_days_gets_the_one_model(tmp_path):
     assert f.run([Runner(site)]).scores == scores
     by_study = forecast(path, f.study.folder, timezone="UTC")
     pd.testing.assert_frame_equal(forecast(site.folder), by_study)
+
+
+def test_a_continued_study_searches_afresh_if_an_earlier_cluster_has_thinned(tmp_path):
+    f = study_in(tmp_path)
+    earlier = {"day_1": 0, "day_2": 0, "day_3": 0, "night_1": 1, "gone_1": 1, "gone_2": 1}
+    with f.serving():
+        assert groups(clustering.find_clusters(Engine(f.study), earlier).final) == BY_KIND
+
+
+def test_whole_curves_take_in_sites_that_have_a_small_part_of_the_plans_days(tmp_path):
+    year = {"first_day": "2025-01-01", "last_day": "2025-12-31"}
+    f = study_in(tmp_path, data=year, clustering=CLUSTERED | {"curve": "whole"})
+    assert groups(f.run().clusters) == BY_KIND

@@ -26,7 +26,7 @@ PLAN = {"task": "forecast", "outputs": ["group_forecast"], "training": {"rounds"
 
 def finished_study(root, homes, **approval):
     files = [write_hourly(root / "data" / f"home_{n}.csv", n) for n in range(homes)]
-    f = Federation(root, files=files, federation={"deadline_s": 3}, **PLAN).approved(**approval)
+    f = Federation(root, files=files, **PLAN).approved(**approval)
     f.run()
     return f
 
@@ -36,8 +36,12 @@ def group(tmp_path_factory):
     return finished_study(tmp_path_factory.mktemp("group"), 17, share_forecasts=True)
 
 
+class Unable(Runner):
+    answer_waiting = Runner.fail_waiting
+
+
 def asked(f, day=NEXT_DAY, sites=None, zone=UTC, weather=None):
-    with f.serving([Runner(site) for site in sites or f.sites]):
+    with f.serving([(Runner if one in (sites or f.sites) else Unable)(one) for one in f.sites]):
         return forecast_group(f.study, day, zone, weather)
 
 
@@ -87,6 +91,13 @@ def test_fewer_than_fifteen_homes_are_refused_by_the_analyst_and_by_each_site(gr
     group.study.save(progress)
 
 
+def test_the_band_goes_below_zero_only_if_a_home_exports(group):
+    found = asked(group)
+    wide = {"reach_w": [1e9] * 24}
+    assert (found.model_copy(update=wide).table["p10_w"] == 0).all()
+    assert (found.model_copy(update=wide | {"exports": True}).table["p10_w"] < 0).all()
+
+
 def test_a_day_follows_the_analysts_clock(group):
     table = asked(group, date(2025, 3, 25), zone=ZoneInfo("Asia/Tokyo")).table
     assert table.index[0] == pd.Timestamp("2025-03-24T15:00Z")
@@ -124,7 +135,7 @@ def test_one_approval_covers_days_and_readings_to_come_until_it_expires(group, m
 
     now = time.time()
     monkeypatch.setattr(time, "time", lambda: now + 31 * 86_400)
-    with pytest.raises(InputError, match="0 of 17"):
+    with pytest.raises(InputError, match="0 of 0"):
         asked(group)
 
 

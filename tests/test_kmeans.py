@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score, davies_bouldin_score
 
-from wattshed.orchestrator.clusters import handed_over, modal_clusters, renumbered
+from wattshed.orchestrator.clusters import handed_over, modal_clusters, moved_on, renumbered
 from wattshed.orchestrator.kmeans import Search, best_of, grow, indices_of, lloyd
 
 seeds = st.integers(0, 2**16)
@@ -113,8 +113,20 @@ def membership(clusters):
 )
 def test_weights_follow_most_of_a_clusters_members(old, new, expected):
     models = {0: {"w": np.zeros(1, np.float32)}, 1: {"w": np.full(1, 10, np.float32)}}
-    handed = handed_over(models, membership(old), membership(new))
+    handed = handed_over(models, membership(old), membership(new), {"w": np.ones(1)})
     assert {n: weights["w"][0] for n, weights in handed.items()} == pytest.approx(expected)
+
+
+def test_a_tensor_that_one_cluster_never_trained_is_not_averaged_in():
+    models = {0: {"w": np.zeros(1)}, 1: {"w": np.ones(1)}}
+    assert handed_over(models, membership("0011"), membership("0000"), models[0])[0]["w"] == 1
+
+
+def test_a_mostly_absent_cluster_keeps_its_weights_and_other_absentees_follow_theirs():
+    models = {0: {"w": np.zeros(1)}, 1: {"w": np.ones(1)}}
+    moved, holders = moved_on(models, membership("000111"), membership("33-3--"), {"w": [5]})
+    assert (holders["c"], holders["d"]) == (3, 3)
+    assert moved[holders["e"]] is moved[holders["f"]] is models[1]
 
 
 def test_a_cluster_keeps_its_number_through_a_period_that_differs():

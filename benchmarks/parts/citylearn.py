@@ -108,7 +108,7 @@ def in_the_study(data: Path, scratch: Path, seeds: range) -> list[Target]:
     group = group_forecasts(outs[0], FIRST_TEST_DAY, len(total_w) // 24)
     return [
         Target("CityLearn MSE, all 36", ours["all"], 0.275),
-        Target("CityLearn MSE, commercial", ours["commercial"], 0.020),
+        Target("CityLearn MSE, commercial (stretch 0.0145)", ours["commercial"], 0.020),
         Target("CityLearn coverage, next hour", scores.next_hour.coverage, **COVERAGE),
         Target("CityLearn coverage, day ahead", scores.day_ahead.coverage, **COVERAGE),
         Target("CityLearn coverage, the group's day", coverage(group, total_w), **COVERAGE),

@@ -86,5 +86,6 @@ class Forecasts(Participation):
             raise Refused("no_examples")
         if WEATHER[0] in question:
             history = hours.with_weather(*(question[name] for name in WEATHER))
-        (mean_w, below_w, above_w), _ = forecaster.uncalibrated(history, origins, leads)
-        return home_share(mean_w, (below_w + above_w) / 2, true_w, question["past_days"])
+        (mean_w, below_w, above_w), floors_w = forecaster.uncalibrated(history, origins, leads)
+        share = home_share(mean_w, (below_w + above_w) / 2, true_w, question["past_days"])
+        return share | {"exporters": np.array(float(floors_w[0, 0] < 0))}

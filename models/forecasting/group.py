@@ -17,7 +17,9 @@ W_PER_KW = 1000.0
 
 def group_shapes(hours: int) -> Shapes:
     today = dict.fromkeys(("mean_kw", "squared_mean_kw", "reach_kw"), (hours,))
-    return today | dict.fromkeys(("errors_kw", "reaches_kw"), (PAST_DAYS, hours))
+    return (
+        today | {"exporters": ()} | dict.fromkeys(("errors_kw", "reaches_kw"), (PAST_DAYS, hours))
+    )
 
 
 def days_to_sum(whole_days: Array) -> Array:

@@ -102,11 +102,9 @@ class Forecasting:
         return np.random.default_rng([self.plan.training.seed, self.site_seed, stage])
 
     def _batches(self, origins: Array, rng: Generator) -> Iterator[Views]:
-        size = self.plan.training.batch_size
+        size = min(self.plan.training.batch_size, len(origins))
         while True:
-            chosen = (
-                origins if size == "all" else rng.choice(origins, min(size, len(origins)), False)
-            )
+            chosen = rng.choice(origins, size, replace=False)
             yield views_at(self.training, chosen, self.network.view_hours)[0]
 
     def _train(self, weights: Tensors, lesson: Lesson, stage: int) -> tuple[Tensors, float]:
