@@ -21,17 +21,31 @@ from wattshed.datasites.readings import (
 from wattshed.datasites.store import Store
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, History
 from wattshed.protocol.plan import HOUR_S
+from wattshed.protocol.summer_time import changing_zone
 from wattshed.protocol.tensors import Array
 from wattshed.protocol.weather import temperatures_c
 
 HOLIDAY = CONDITIONS[-1]
 AHEAD_S = (MAX_LEAD + DAY) * HOUR_S  # rows this far past the readings can still name holidays
+SEASON_S = 91 * DAY * HOUR_S
+NO_PLACE = ("UTC", "Etc/UTC")  # as on servers, and for meters that keep one clock all year
 
 
-def wall_hours(times_s: Array, zone: ZoneInfo) -> Array:
-    """Hours since 1970 on the zone's clock. When clocks go back, two hours share a number."""
+def _offsets_s(times_s: Array, zone: ZoneInfo) -> Array:
     local = pd.to_datetime(times_s, unit="s", utc=True).tz_convert(zone).tz_localize(None)
-    return np.asarray(local.to_numpy().astype("M8[h]").astype(np.int64))
+    return np.asarray(local.to_numpy().astype("M8[s]").astype(np.int64) - times_s)
+
+
+def wall_hours(times_s: Array, zone: ZoneInfo, summer: ZoneInfo | None) -> Array:
+    """Hours since 1970 on the zone's clock, plus any summer time of the second zone.
+
+    When clocks go back, two hours share a number.
+    """
+    wall_s = times_s + _offsets_s(times_s, zone)
+    if summer:
+        seasons = [_offsets_s(times_s + n * SEASON_S, summer) for n in range(-2, 2)]
+        wall_s += _offsets_s(times_s, summer) - np.min(seasons, axis=0)
+    return np.asarray(wall_s // HOUR_S, np.int64)
 
 
 class Hours:
@@ -40,7 +54,10 @@ class Hours:
     def __init__(self, table: pd.DataFrame, zone: ZoneInfo, country: str | None = None) -> None:
         self.table, self.zone = table, zone
         self.times_s = times_s_of(table)
-        hours = wall_hours(self.times_s, zone)
+        self._summer = None
+        if country and zone.key in NO_PLACE:
+            self._summer = changing_zone(country, moment(self.times_s[0]).year)
+        hours = wall_hours(self.times_s, zone, self._summer)
         # Of a repeated hour the first counts, so that no later reading changes an earlier one.
         distinct, rows = np.unique(hours, return_index=True)
         columns = table.reindex(columns=[MAINS, *CONDITIONS]).to_numpy(np.float32)
@@ -54,7 +71,7 @@ class Hours:
         self.history = whole.until(hours[last] - hours[0] + 1)
 
     def positions(self, times_s: Array) -> Array:
-        return wall_hours(times_s, self.zone) - self.history.first_hour
+        return wall_hours(times_s, self.zone, self._summer) - self.history.first_hour
 
     def with_weather(self, times_s: Array, outdoor_c: Array) -> History:
         starts_s = np.arange(self.times_s[0], self.end_s + AHEAD_S, HOUR_S)

@@ -90,9 +90,35 @@ def test_the_peak_stays_at_local_noon_when_clocks_change(tmp_path, zone, first_d
     assert [(t.hour, t.minute) for t in found.index[found["mains_w"] > 2500]] == [(12, 0)] * 3
 
 
+@pytest.mark.parametrize(
+    ("country", "zone", "first_day", "changes"),
+    [
+        ("CH", "Europe/Zurich", "2025-03-09", True),
+        ("US", "America/Chicago", "2025-10-12", True),
+        ("IE", "Europe/Dublin", "2025-10-05", True),
+        ("NZ", "Pacific/Auckland", "2025-03-15", True),
+        ("JP", "Asia/Tokyo", "2025-03-09", False),
+    ],
+)
+def test_in_utc_people_still_follow_their_countrys_summer_time(
+    tmp_path, country, zone, first_day, changes
+):
+    times = pd.date_range(first_day, periods=24 * 24, freq="h", tz=zone)
+    noise_w = np.random.default_rng(0).normal(0, 20, len(times))
+    table = pd.DataFrame({"timestamp": times, "mains_w": 300 + 3000 * (times.hour == 15) + noise_w})
+    table[: 21 * 24].to_csv(tmp_path / "home.csv", index=False)
+
+    def last_peak_hour(**options):
+        found = in_utc(tmp_path / "home.csv", hours=72, **options).tz_convert(zone)
+        return found["mains_w"][-24:].idxmax().hour
+
+    assert last_peak_hour(country=country) == 15
+    assert (last_peak_hour() != 15) == changes
+
+
 def test_holidays_come_from_the_file_or_else_from_the_country(tmp_path):
     times = pd.date_range("2025-11-27", periods=29 * 24, freq="h", tz="UTC")
-    at_work = (times.weekday < 5) & (abs(times.hour - 13) < 5)
+    at_work = (times.day_of_week < 5) & (abs(times.hour - 13) < 5)
     mains_w = (1000 + 9000 * at_work) * np.random.default_rng(0).normal(1, 0.05, len(times))
     table = pd.DataFrame(
         {"timestamp": times, "mains_w": np.where(times.day == 25, np.nan, mains_w)}

@@ -26,7 +26,7 @@ def next_hour(building: pd.DataFrame, first_test: int) -> dict[str, Array]:
     mains, times = building["mains_w"], pd.DatetimeIndex(building.index)
     centre, spread = mains.iloc[:first_test].mean(), mains.iloc[:first_test].std()
     z = (mains - centre) / spread
-    day, hour = np.where(building["holiday"], 7, times.weekday), times.hour.to_numpy()
+    day, hour = np.where(building["holiday"], 7, times.day_of_week), times.hour.to_numpy()
     kind = np.clip(day - 4, 0, 2)
     one_hot = [np.eye(8 * 24)[day * 24 + hour], np.eye(3 * 24)[kind * 24 + hour], np.eye(24)[hour]]
     indoors = building[["temperature_c", "humidity_pct"]].shift(1)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,11 @@ import pandas as pd
 from parts import baselines
 from parts.running import ROOT, Target, simulate
 from wattshed.datasites.forecast import forecast
+from wattshed.datasites.hours import hours_of
+from wattshed.datasites.readers import read_meter_file
 from wattshed.datasites.results import latest_finished
 from wattshed.lab.layout import Simulation
 from wattshed.lab.simulation import hosted
-from wattshed.models.forecasting.history import History
 from wattshed.models.forecasting.recipe import Forecasting
 from wattshed.models.forecasting.scores import scores_from
 from wattshed.models.tasks import starting_weights
@@ -35,6 +37,13 @@ def read_buildings(data: Path) -> Buildings:
         path.name.partition(".")[0]: pd.read_csv(path, index_col=0, parse_dates=True)
         for path in sorted(data.glob("zone*"))
     }
+
+
+def _on_summer_time(building: pd.DataFrame) -> pd.DataFrame:
+    """For the baselines, so that they know of the clock changes as Wattshed does."""
+    times = pd.DatetimeIndex(building.index)
+    wall = times + pd.to_timedelta([time.dst() for time in times.tz_convert("America/Chicago")])
+    return building.set_index(wall)[~wall.duplicated()].reindex(times).ffill()
 
 
 def by_kind(errors: Errors) -> dict[str, float]:
@@ -65,14 +74,13 @@ def site_errors(out: Path, model: str) -> Errors:
     return {name: one[1].results().scores[model].next_hour.mse for name, one in kept.items()}
 
 
-def alone(buildings: Buildings, plan: ForecastPlan) -> tuple[Errors, Errors]:
+def alone(data: Path, plan: ForecastPlan) -> tuple[Errors, Errors]:
     """Each building by itself, before and after the plan's fine-tuning."""
-    start, errors = starting_weights(plan), ({}, {})
-    for seed, (name, table) in enumerate(buildings.items()):
-        hours = table.index.as_unit("s").astype(int).to_numpy() // 3600
-        columns = table[["mains_w", "temperature_c", "humidity_pct"]].to_numpy(np.float32).T
-        holidays = np.unique(hours[table["holiday"] > 0] // 24)
-        home = Forecasting(plan, History(hours[0], columns[0], columns[1:], holidays), seed)
+    start, errors, zone = starting_weights(plan), ({}, {}), ZoneInfo("UTC")
+    for seed, path in enumerate(sorted(data.glob("zone*"))):
+        name, readings = path.name.partition(".")[0], read_meter_file(path, zone)
+        hours = hours_of([readings], readings.span_s(3600), zone, plan.data.country)
+        home = Forecasting(plan, hours.history, seed)
         sums = home.test_sums(start, home.fine_tuned(start))
         for found, model in zip(errors, ("shared", "fine_tuned"), strict=True):
             found[name] = scores_from(sums[model]).next_hour.mse
@@ -94,9 +102,10 @@ def coverage(table: pd.DataFrame, true_w: baselines.Array) -> float:
 def in_the_study(data: Path, scratch: Path, seeds: range) -> list[Target]:
     buildings, runs = read_buildings(data), defaultdict(lambda: [{}])
     for name, building in buildings.items():
-        for method, forecast_w in baselines.next_hour(building, FIRST_TEST_HOUR).items():
-            runs[method][0][name] = _z_mse(building, forecast_w)
-    before, after = alone(buildings, read_plan(ROOT / "examples" / "citylearn.toml"))
+        for label, table in {"": building, ", summer time": _on_summer_time(building)}.items():
+            for method, forecast_w in baselines.next_hour(table, FIRST_TEST_HOUR).items():
+                runs[method + label][0][name] = _z_mse(table, forecast_w)
+    before, after = alone(data, read_plan(ROOT / "examples" / "citylearn.toml"))
     runs |= {"starting model": [before], "starting model, local only": [after]}
     outs = [scratch / f"citylearn-{seed}" for seed in seeds]
     for seed, out in zip(seeds, outs, strict=True):
@@ -127,18 +136,21 @@ def outside_the_study(data: Path, scratch: Path) -> list[Target]:
         for name, building in buildings.items():
             if name[4] in zones:
                 continue
-            weeks = defaultdict(list)
+            weeks, by_wall = defaultdict(list), _on_summer_time(building)
+            ours = {"starting model": None, "study's model": out / "study"}
             for start in range(FIRST_TEST_HOUR, len(building) - WEEK, WEEK):
-                own, path = building.iloc[start - OWN_HOURS : start + WEEK], scratch / "own.csv"
-                own.to_csv(path)
-                found, first = baselines.next_hour(own, OWN_HOURS), str(own.index[OWN_HOURS])
-                for method, model in (("starting model", None), ("study's model", out / "study")):
-                    table = forecast(path, model, backtest_from=first, timezone="UTC")
+                rows, path = slice(start - OWN_HOURS, start + WEEK), scratch / "own.csv"
+                building.iloc[rows].to_csv(path)
+                found = baselines.next_hour(by_wall.iloc[rows], OWN_HOURS)
+                for method, model in ours.items():
+                    first = str(building.index[start])
+                    table = forecast(path, model, backtest_from=first, country="US", timezone="UTC")
                     found[method] = table["mains_w"].to_numpy()
                 for method, forecast_w in found.items():
                     weeks[method].append(forecast_w)
             for method, parts in weeks.items():
-                runs[method][0][name] = _z_mse(building, np.concat(parts))
+                table = building if method in ours else by_wall
+                runs[method][0][name] = _z_mse(table, np.concat(parts))
     means = print_errors("CityLearn, outside the study with 14 days, z-scored MSE", runs)
     shares = means.loc["study's model"] / means.drop(["starting model", "study's model"]).min()
     return [

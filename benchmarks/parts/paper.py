@@ -49,7 +49,7 @@ def _study(data: Path, out: Path, clustering: dict[str, Any], **training: int) -
         "citylearn",
         data,
         out,
-        data={"validation_share": 0},
+        data={"validation_share": 0, "country": None},
         model={"network": "stl-lstm"},
         training=usual | {"learning_rate": 0.01} | training,
         federation={"site_share": 1},
@@ -111,7 +111,7 @@ def papers_methods(data: Path, scratch: Path, seeds: range, figure: Path | None)
             rate = plan.training.learning_rate / FINE_TUNE_RATE_SHARE
             alike = {"fine_tune_steps": ROUNDS * LOCAL_STEPS, "learning_rate": rate}
             steps = plan.training.model_copy(update=alike)
-            errors = alone(read_buildings(data), plan.model_copy(update={"training": steps}))[1]
+            errors = alone(data, plan.model_copy(update={"training": steps}))[1]
             runs.setdefault("local only", []).append(errors)
     means = print_errors("The paper's STL-LSTM, next hour, z-scored MSE", runs)["all"]
     print(f"Daily ACFL against CFL: {means['ACFL day'] / means['CFL'] - 1:+.1%} (the paper: -5%)")

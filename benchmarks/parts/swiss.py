@@ -17,7 +17,7 @@ W_PER_KWH_A_QUARTER = 4000
 
 
 def swiss_homes(data: Path, scratch: Path) -> list[Target]:
-    """The first homes in the file, faulty ones included, under the default plan."""
+    """The first homes in the file, faulty ones included, with a quarter of them in each round."""
     quarters_w = pd.read_csv(data / "elcons_15min.csv.gz").iloc[:, 2 : 2 + HOMES]
     quarters_w = (quarters_w * W_PER_KWH_A_QUARTER).round()
     quarters_w.index = pd.date_range(FIRST_DAY, periods=len(quarters_w), freq="15min")
@@ -32,7 +32,6 @@ def swiss_homes(data: Path, scratch: Path) -> list[Target]:
         out,
         data={"first_day": None, "first_test_day": first_test, "last_day": None, "country": None},
         training={"rounds": None, "local_steps": None},
-        federation={"site_share": None},
     )
     hours_w = quarters_w.resample("h").mean().to_numpy().T.reshape(HOMES, -1, 24)
     true_w = hours_w[:, TRAINING_DAYS:].reshape(HOMES, -1)

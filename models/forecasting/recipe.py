@@ -9,7 +9,7 @@ from wattshed.models.forecasting.forecaster import Forecaster
 from wattshed.models.forecasting.history import DAY, History, windows
 from wattshed.models.forecasting.networks import build_network
 from wattshed.models.forecasting.scores import BASELINES, HORIZONS, SUMS, baselines_w, score_sums
-from wattshed.models.forecasting.views import Views, views_at
+from wattshed.models.forecasting.views import Views, views_at, with_clock_changes
 from wattshed.models.schedule import Lesson, fine_tuning_rates, split_by_time
 from wattshed.models.training import train
 from wattshed.models.weights import load_weights, weights_of
@@ -105,7 +105,8 @@ class Forecasting:
         size = min(self.plan.training.batch_size, len(origins))
         while True:
             chosen = rng.choice(origins, size, replace=False)
-            yield views_at(self.training, chosen, self.network.view_hours)[0]
+            views = views_at(self.training, chosen, self.network.view_hours)[0]
+            yield with_clock_changes(views, rng) if self.plan.model.network == "lstm" else views
 
     def _train(self, weights: Tensors, lesson: Lesson, stage: int) -> tuple[Tensors, float]:
         load_weights(self.network, weights)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, History, windows
@@ -17,6 +18,8 @@ INDOOR_HOURS = 8 * DAY
 MAX_SCALED = 8.0  # a faulty meter's spike must not swamp the rest
 MIN_SPREAD_SHARE = 0.02
 MIN_SPREAD = 1.0
+CHANGED_SHARE = 0.1
+MAX_CHANGE_AGE = 60 * DAY
 
 
 class Views(NamedTuple):
@@ -84,3 +87,15 @@ def views_at(
 
 def joined(parts: Sequence[Views]) -> Views:
     return Views(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def with_clock_changes(views: Views, rng: Generator) -> Views:
+    """Move the older hours of some views by one, as if the clocks had changed and the meter not.
+
+    A site has at most one such change each way in a year, too few to keep a network ready for it.
+    """
+    count, hours = views.demand.shape
+    since = hours - (MAX_CHANGE_AGE ** rng.uniform(0.3, 1, (count, 1))).astype(int)
+    shifts = rng.choice([-1, 1], (count, 1)) * (rng.random((count, 1)) < CHANGED_SHARE)
+    sources = np.arange(hours) + shifts * (np.arange(hours) < since)
+    return views._replace(demand=views.demand.gather(1, torch.from_numpy(sources.clip(0))))
