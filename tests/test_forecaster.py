@@ -19,7 +19,7 @@ from wattshed.models.forecasting.history import History, weekdays, windows
 from wattshed.models.forecasting.one_step import StlLSTM
 from wattshed.models.forecasting.recipe import Forecasting
 from wattshed.models.forecasting.scores import baselines_w, score_sums, scores_from
-from wattshed.models.forecasting.views import views_at
+from wattshed.models.forecasting.views import views_at, with_clock_changes
 from wattshed.models.schedule import Schedule
 from wattshed.models.tasks import starting_weights
 from wattshed.protocol.tensors import shapes_of, to_bytes
@@ -240,3 +240,13 @@ def test_pretraining_makes_a_model_like_the_shipped_one():
     made = pretraining.pretrained(steps=2).stored().tensors
     assert shapes_of(made) == shapes_of(starting_weights(forecast_plan()))
     assert all(np.isfinite(tensor).all() for tensor in made.values())
+
+
+def test_a_made_up_clock_change_moves_older_hours_by_one_and_never_the_latest():
+    history = replace(building(0), demand_w=np.arange(42 * 24.0))
+    views = views_at(history, np.full(200, 30 * 24), 28 * 24)[0]
+    changed = with_clock_changes(views, np.random.default_rng(0))
+    moves = ((changed.demand - views.demand) / views.demand.diff()[0, 0]).round()
+    assert moves.unique().tolist() == [-1, 0, 1]
+    assert not moves[:, -8:].any()
+    assert torch.equal(changed.future, views.future)
