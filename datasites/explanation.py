@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
@@ -19,6 +18,7 @@ from wattshed.protocol.messages import CLUSTERING
 from wattshed.protocol.plan import AnyPlan, ForecastPlan
 from wattshed.protocol.request import RECIPES
 from wattshed.protocol.text import printable
+from wattshed.protocol.times import local_time
 
 NO_PRIVACY = (
     "NONE. This study uses no differential privacy, so there is no limit on what the analyst can "
@@ -42,10 +42,6 @@ SCORES = {
 }
 
 
-def local_time(site: Site, time_s: float) -> str:
-    return f"{datetime.fromtimestamp(time_s, site.zone):%Y-%m-%d %H:%M}"
-
-
 def _readings(site: Site, request: Request, plan: AnyPlan) -> str:
     approval, data = request.live_approval, plan.data
     scope = approval.scope if approval else scope_asked(site, request)
@@ -58,7 +54,7 @@ def _readings(site: Site, request: Request, plan: AnyPlan) -> str:
     )
     used = [name for name in (MAINS, *extra) if name in layout[0]]
     meters = ", ".join(re.sub("_(w|c|pct)$", "", name) for name in used)
-    first, end = (local_time(site, time_s) for time_s in scope.span_s)
+    first, end = (local_time(time_s, site.zone) for time_s in scope.span_s)
     return f"Your {meters} readings from {first} to {end}, at {data.interval_s} s. They stay here."
 
 
@@ -106,7 +102,9 @@ def _how_long(site: Site, request: Request, plan: AnyPlan) -> str:
     if approval := request.approval:
         giver = "Your standing rule's" if approval.by_rule else "Your"
         extra = ", with traces," * approval.traces + ", with forecasts," * approval.forecasts
-        lasts = f"{giver} approval{extra} was given until {local_time(site, approval.expires_s)}"
+        lasts = (
+            f"{giver} approval{extra} was given until {local_time(approval.expires_s, site.zone)}"
+        )
     kept = f"The analyst says that results are kept for {plan.about.retention_days} days."
     return f"{lasts}, and you can revoke it at any time. {kept}"
 

@@ -12,7 +12,7 @@ import pandas as pd
 from wattshed.datasites.hours import Hours, hours_of, stored_hours
 from wattshed.datasites.readers import read_meter_file
 from wattshed.datasites.readers.weather import read_weather
-from wattshed.datasites.readings import ALL_TIME, MAINS, moment
+from wattshed.datasites.readings import ALL_TIME, MAINS
 from wattshed.datasites.results import model_for
 from wattshed.datasites.site import Site, is_site
 from wattshed.datasites.zones import zone_named
@@ -24,6 +24,7 @@ from wattshed.models.model_file import ModelFile, reading_model
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import HOUR_S
 from wattshed.protocol.tensors import Array
+from wattshed.protocol.times import local_time, timestamps
 from wattshed.protocol.weather import require_weather
 
 COLUMNS = (MAINS, "p10_w", "p90_w")
@@ -65,10 +66,6 @@ def _read_hours(source: Path, zone: ZoneInfo, country: str | None) -> Hours:
     return hours
 
 
-def _local(time_s: float, zone: ZoneInfo) -> str:
-    return f"{moment(time_s).astimezone(zone):%Y-%m-%d %H:%M}"
-
-
 def _backtest_times_s(hours: Hours, start: str, source: Path) -> Array:
     try:
         time = datetime.fromisoformat(start.strip().upper())
@@ -78,7 +75,7 @@ def _backtest_times_s(hours: Hours, start: str, source: Path) -> Array:
         ) from None
     start_s = time.replace(tzinfo=time.tzinfo or hours.zone).timestamp()
     if not hours.times_s[0] <= start_s <= hours.end_s - HOUR_S:
-        first, end = (_local(time_s, hours.zone) for time_s in (hours.times_s[0], hours.end_s))
+        first, end = (local_time(time_s, hours.zone) for time_s in (hours.times_s[0], hours.end_s))
         raise InputError(
             f"{source} runs from {first} to {end}. Give --backtest-from a time inside."
         )
@@ -135,7 +132,7 @@ def forecast(
     origins = positions[::step]
     forecaster = forecaster_for(path, history.until(origins[0]))
     _require_history(
-        forecaster, history, origins, lambda n: f"{source} at {_local(times_s[n * step], zone)}"
+        forecaster, history, origins, lambda n: f"{source} at {local_time(times_s[n * step], zone)}"
     )
     _require_variation(history, source)
     rows = np.arange(len(times_s)) // step
@@ -144,5 +141,5 @@ def forecast(
     if (tuned := forecaster.description.tuned_until) and history.dates(origins[0]) <= tuned:
         log.warning("This model was fine-tuned on its site's days to %s, so it knows those.", tuned)
     found = forecaster.forecast(history, origins, leads.max() + 1)
-    times = pd.to_datetime(times_s, unit="s", utc=True).rename("timestamp")
+    times = timestamps(times_s)
     return pd.DataFrame(np.array(found)[:, rows, leads].T, times, COLUMNS).round(1) + 0.0

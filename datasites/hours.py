@@ -23,6 +23,7 @@ from wattshed.models.forecasting.history import DAY, MAX_LEAD, History
 from wattshed.protocol.plan import HOUR_S
 from wattshed.protocol.summer_time import changing_zone
 from wattshed.protocol.tensors import Array
+from wattshed.protocol.times import timestamps
 from wattshed.protocol.weather import temperatures_c
 
 HOLIDAY = CONDITIONS[-1]
@@ -32,7 +33,7 @@ NO_PLACE = ("UTC", "Etc/UTC")  # as on servers, and for meters that keep one clo
 
 
 def _offsets_s(times_s: Array, zone: ZoneInfo) -> Array:
-    local = pd.to_datetime(times_s, unit="s", utc=True).tz_convert(zone).tz_localize(None)
+    local = timestamps(times_s).tz_convert(zone).tz_localize(None)
     return np.asarray(local.to_numpy().astype("M8[s]").astype(np.int64) - times_s)
 
 

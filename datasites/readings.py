@@ -10,6 +10,7 @@ import pandas as pd
 from wattshed.models.energy import mean_power_w
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.tensors import Array
+from wattshed.protocol.times import timestamps
 
 MAINS = "mains_w"
 SUPPLIES = ("solar_w", "battery_w")
@@ -129,5 +130,5 @@ def on_grid(imports: Iterable[Readings], edges_s: Array, names: list[str]) -> pd
     # An empty solar cell is unknown. A time that no file with solar covers had no solar meter.
     supplies_w = [np.where(metered, columns[name], 0) for name, metered in supply_metered.items()]
     columns[LOAD] = sum(supplies_w, columns[MAINS])
-    times = pd.to_datetime(edges_s[:-1].astype(np.int64), unit="s", utc=True)
-    return pd.DataFrame(columns, times.rename("timestamp"))[[MAINS, LOAD, *names]]
+    times = timestamps(edges_s[:-1].astype(np.int64))
+    return pd.DataFrame(columns, times)[[MAINS, LOAD, *names]]

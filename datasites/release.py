@@ -98,11 +98,11 @@ def _permit(site: Site, db: sqlite3.Connection, query: Query) -> tuple[Request, 
     latest = db.execute(f"SELECT * {of_this_kind} ORDER BY round DESC LIMIT 1", key).fetchone()
     if latest and (latest["round"], latest["question_sha256"]) == (header.round, query.sha256):
         return request, latest["answer"]
-    if header.kind in GROUP_FORECAST:
+    if header.kind == "group_forecast":
         count = db.execute(f"SELECT count(*) {of_this_kind} AND period = ?", (*key, header.period))
-        closed = header.kind in MASKED and count.fetchone()[0] >= MAX_FORECASTS_OF_A_DAY
+        closed = count.fetchone()[0] >= MAX_FORECASTS_OF_A_DAY
     else:
-        closed = bool(request.finished_s and header.round)
+        closed = bool(request.finished_s and header.round) and header.kind != "readiness"
     if closed or (latest and latest["round"] >= header.round):
         raise Refused("already_answered")
     return request, None

@@ -11,6 +11,7 @@ import pooch
 
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import require_empty, write_whole
+from wattshed.protocol.times import UTC_FORMAT
 
 URL = (
     "https://files.pythonhosted.org/packages/58/18/"
@@ -56,9 +57,7 @@ def fetch_citylearn(folder: Path) -> int:
         with zipfile.ZipFile(path) as wheel:
             for zone, number in product(range(1, 5), range(1, 10)):
                 table = _converted(pd.read_csv(wheel.open(MEMBER.format(zone, number))))
-                texts[f"zone{zone}_building{number}"] = table.to_csv(
-                    date_format="%Y-%m-%dT%H:%M:%SZ"
-                )
+                texts[f"zone{zone}_building{number}"] = table.to_csv(date_format=UTC_FORMAT)
     for name, text in texts.items():
         write_whole(folder / f"{name}.csv.gz", gzip.compress(text.encode(), mtime=0))
     write_whole(folder / "README.txt", CREDIT.encode())

@@ -11,6 +11,7 @@ from wattshed.models.forecasting.history import DAY, MAX_LEAD, weekdays
 from wattshed.protocol.files import write_whole
 from wattshed.protocol.plan import DisaggregationData
 from wattshed.protocol.tensors import Array
+from wattshed.protocol.times import UTC_FORMAT
 
 INTERVAL_S = 60
 WEATHER_FILE = "_weather.csv"  # a simulation takes no name that starts so for a home
@@ -34,7 +35,7 @@ def write_mock_homes(
 def _write_hourly(path: Path, name: str, values: Array) -> Path:
     hours = pd.date_range(FIRST_DAY, periods=len(values), freq="h", name="timestamp")
     table = pd.DataFrame({name: values.round(1)}, hours)
-    write_whole(path, table.to_csv(date_format="%Y-%m-%dT%H:%M:%SZ").encode())
+    write_whole(path, table.to_csv(date_format=UTC_FORMAT).encode())
     return path
 
 

@@ -16,7 +16,7 @@ Spell = tuple[float, float, float]  # start in minutes, length in minutes, watts
 Load = Callable[[Generator, int], Iterator[Spell]]
 
 
-def _log_uniform(rng: Generator, low: float, high: float) -> float:
+def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
@@ -56,7 +56,7 @@ def _fridge(rng: Generator, days: int) -> Iterator[Spell]:
 
 
 def _dishwasher(rng: Generator, days: int) -> Iterator[Spell]:
-    pump_w, heater_w = rng.uniform(60, 280), _log_uniform(rng, 600, 2100)
+    pump_w, heater_w = rng.uniform(60, 280), log_uniform(rng, 600, 2100)
     stages = [(rng.uniform(3, 15), pump_w)]
     for _ in range(rng.integers(2, 4)):
         stages += [(rng.uniform(6, 18), pump_w + heater_w), (rng.uniform(3, 20), pump_w)]
@@ -84,9 +84,9 @@ def _switched(
     """A load that is simply on or off, given the ranges of its rating, its use and its habit."""
 
     def load(rng: Generator, days: int) -> Iterator[Spell]:
-        rating_w, free_at = _log_uniform(rng, *watts), 0.0
+        rating_w, free_at = log_uniform(rng, *watts), 0.0
         for start in _uses(rng, days, rng.uniform(*per_day)):
-            start, length = max(start, free_at), _log_uniform(rng, *minutes)
+            start, length = max(start, free_at), log_uniform(rng, *minutes)
             yield start, length, rating_w * rng.uniform(0.97, 1.03)
             free_at = start + length
 
@@ -105,12 +105,12 @@ def _oven(rng: Generator, days: int) -> Iterator[Spell]:
 
 
 def _heating(rng: Generator, days: int) -> Iterator[Spell]:
-    cycle = [(rng.uniform(4, 20), _log_uniform(rng, 300, 3000)), (rng.uniform(10, 40), 0)]
+    cycle = [(rng.uniform(4, 20), log_uniform(rng, 300, 3000)), (rng.uniform(10, 40), 0)]
     return _runs(rng, days, rng.uniform(0.3, 2) * (rng.random() < 0.5), cycle * 4)
 
 
 def _sockets(rng: Generator, days: int) -> Iterator[Spell]:
-    yield 0, days * MINUTES_A_DAY, _log_uniform(rng, 30, 250)
+    yield 0, days * MINUTES_A_DAY, log_uniform(rng, 30, 250)
     for _ in range(rng.integers(1, 4)):
         yield from _switched((20, 200), (10, 240), (0.3, 2))(rng, days)
         yield from _switched((400, 1800), (0.5, 12), (0.2, 1.5))(rng, days)

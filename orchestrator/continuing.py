@@ -9,7 +9,7 @@ from wattshed.models.model_file import ModelFile
 from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.study import START_MODEL_FILE, Study
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import AnyPlan, Data, checked_plan_text, parse_plan, read_plan
+from wattshed.protocol.plan import AnyPlan, Data, parse_plan, plan_text
 
 Dates = dict[str, date | None]  # None takes a key out of the plan
 
@@ -57,10 +57,11 @@ def continue_study(
     if earlier.results() is None:
         raise InputError(f"{earlier.folder} has not finished. Run it before you continue it.")
     source = plan or earlier.plan_path
-    text = checked_plan_text(source)
+    text = plan_text(source)
+    data = parse_plan(text, source).data
     given = {"first_day": first_day, "last_day": last_day}
     dates: Dates = {key: day for key, day in given.items() if day}
-    text = _with_dates(text, dates if plan else _following_dates(read_plan(source).data, **given))
+    text = _with_dates(text, dates if plan else _following_dates(data, **given))
     _earlier_models(earlier.model_path, parse_plan(text, source))
     return Study.create(folder, text, analyst_folder=earlier.analyst.folder, earlier=earlier)
 

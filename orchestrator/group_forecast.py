@@ -18,6 +18,7 @@ from wattshed.protocol.messages import MAX_FORECASTS_OF_A_DAY, Kind
 from wattshed.protocol.periods import midnight_s
 from wattshed.protocol.plan import HOUR_S
 from wattshed.protocol.tensors import Array, Tensors
+from wattshed.protocol.times import timestamps
 from wattshed.protocol.weather import require_weather
 
 FOLDER = "forecasts"
@@ -36,7 +37,7 @@ class GroupForecast(Record):
 
     @property
     def table(self) -> pd.DataFrame:
-        times = pd.to_datetime(self.hours_s, unit="s", utc=True).rename("timestamp")
+        times = timestamps(np.array(self.hours_s))
         mean_w, reach_w = np.array(self.mains_w), np.array(self.reach_w)
         p10_w = np.maximum(mean_w - reach_w, -np.inf if self.exports else 0)
         columns = {"mains_w": mean_w, "p10_w": p10_w, "p90_w": mean_w + reach_w}

@@ -17,6 +17,7 @@ from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import write_whole
 from wattshed.protocol.plan import DisaggregationPlan
 from wattshed.protocol.tensors import Array, Tensors, flattened
+from wattshed.protocol.times import UTC_FORMAT, timestamps
 
 
 def _hand_out(engine: Engine, models: Models, weeks: Array, final: Membership) -> Tensors:
@@ -53,9 +54,9 @@ def _collect_traces(engine: Engine, plan: DisaggregationPlan) -> None:
     columns = ["mains_w", *plan.data.appliance_columns]
     for label, answer in engine.exchange.answers([engine.question("traces", sites, {})]):
         if isinstance(answer, dict):
-            times = pd.to_datetime(answer["time_s"], unit="s", utc=True).rename("timestamp")
+            times = timestamps(answer["time_s"])
             table = pd.DataFrame(answer["power_w"], times, columns).replace(UNKNOWN_W, np.nan)
-            text = table.to_csv(date_format="%Y-%m-%dT%H:%M:%SZ", float_format="%.1f")
+            text = table.to_csv(date_format=UTC_FORMAT, float_format="%.1f")
             write_whole(paths[label], text.encode())
     engine.save()
 

@@ -139,7 +139,8 @@ def approve(
     """Approve all rounds of a request, for exactly this code and plan."""
     from wattshed.app.terminal import print_facts
     from wattshed.datasites import consent
-    from wattshed.datasites.explanation import explain, local_time
+    from wattshed.datasites.explanation import explain
+    from wattshed.protocol.times import local_time
 
     site, request = _request(folder, which)
     if not accept_no_privacy and request.plan().privacy == "none" and sys.stdin.isatty():
@@ -154,7 +155,7 @@ def approve(
         days=days,
     )
     _synced(site)
-    print(f"Approved request {request.number} until {local_time(site, approval.expires_s)}.")
+    print(f"Approved request {request.number} until {local_time(approval.expires_s, site.zone)}.")
 
 
 @app.command()
@@ -214,11 +215,11 @@ def remove_rule(folder: SiteFolder, analyst: Who) -> None:
 def list_rules(folder: SiteFolder) -> None:
     """List the rules in force."""
     from wattshed.datasites.consent import live_rules
-    from wattshed.datasites.explanation import local_time
+    from wattshed.protocol.times import local_time
 
     site = _site(folder)
     lines = [
-        f"{site.enrolment(analyst)}, until {local_time(site, expires_s)}"
+        f"{site.enrolment(analyst)}, until {local_time(expires_s, site.zone)}"
         for analyst, expires_s in live_rules(site).items()
     ]
     print("\n".join(lines) or "There are no rules.")

@@ -7,14 +7,11 @@ from numpy.random import Generator
 from scipy.signal import lfilter
 
 from wattshed.models.forecasting.history import DAY, HOLIDAY, SATURDAY, SUNDAY, WEEK
+from wattshed.models.households import log_uniform
 from wattshed.protocol.tensors import Array
 
 CLOCK = np.arange(DAY) + 0.5
 Building = Callable[[Generator, Array, Array], Array]  # from day types and outdoor temperature
-
-
-def _log_uniform(rng: Generator, low: float, high: float) -> float:
-    return float(low * (high / low) ** rng.random())
 
 
 def _drift(rng: Generator, steps: int, memory: float) -> Array:
@@ -32,7 +29,7 @@ def _spells(rng: Generator, days: int, a_year: float, longest: int) -> Array:
     """Whether each day lies in a spell, such as a trip away."""
     inside = np.zeros(days, bool)
     for start in rng.integers(days, size=rng.poisson(a_year * days / 365)):
-        inside[start : start + int(_log_uniform(rng, 1, longest))] = True
+        inside[start : start + int(log_uniform(rng, 1, longest))] = True
     return inside
 
 
@@ -66,7 +63,7 @@ def _habits(rng: Generator, day_types: Array) -> Array:
     factor = np.ones(weeks * WEEK)
     for hours, size in ((DAY, rng.uniform(0, 0.4)), (WEEK, rng.uniform(0, 0.8) * rng.random())):
         repeats = weeks * WEEK // hours
-        memory = _log_uniform(rng, 2, 20) * WEEK / hours
+        memory = log_uniform(rng, 2, 20) * WEEK / hours
         habit = _drift(rng, hours * repeats, memory).reshape(hours, repeats).T
         if rng.random() < 0.4:  # all at once, not little by little
             habit = habit[
@@ -83,7 +80,7 @@ def _heating(rng: Generator, outdoor_c: Array) -> Array:
     allowed = np.where(rng.random(DAY) < rng.uniform(0, 0.2), 0.1, 1.0)
     if rng.random() < 0.4:
         allowed *= 0.1 + 3 * _bump(rng.normal(1.5, 2), rng.uniform(1, 3))
-    steadiness = _log_uniform(rng, 2, 60)
+    steadiness = log_uniform(rng, 2, 60)
     cycling = rng.gamma(steadiness, 1 / steadiness, len(need))
     return np.asarray(need * np.resize(allowed, len(need)) * cycling)
 
@@ -111,12 +108,12 @@ def home(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
     present = ~_spells(rng, days, rng.uniform(0, 10), 18)
     activity = (_routines(rng)[day_types] * present[:, None]).ravel() * _habits(rng, day_types)
     activity *= np.exp(rng.uniform(0.1, 0.6) * _drift(rng, hours, rng.uniform(1, 6)))
-    uses = rng.poisson(activity * _log_uniform(rng, 0.2, 1.5))
+    uses = rng.poisson(activity * log_uniform(rng, 0.2, 1.5))
     cooking_w = lfilter([0.7, 0.3], [1], rng.gamma(1.5 * uses + 1e-9, rng.uniform(200, 700)))
-    demand_w = _log_uniform(rng, 50, 400) * rng.lognormal(0, 0.12, hours)
+    demand_w = log_uniform(rng, 50, 400) * rng.lognormal(0, 0.12, hours)
     demand_w += activity * rng.uniform(100, 500) + cooking_w
     if rng.random() < 0.5:
-        demand_w += _heating(rng, outdoor_c) * _log_uniform(rng, 500, 5000)
+        demand_w += _heating(rng, outdoor_c) * log_uniform(rng, 500, 5000)
     for chance in (1, rng.uniform(0.2, 0.9)):
         if rng.random() < 0.35:
             demand_w += _timed_load(rng, chance * present) * rng.uniform(1500, 6000)
@@ -126,9 +123,9 @@ def home(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
 
 
 def flats(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
-    hours, homes = len(outdoor_c), _log_uniform(rng, 4, 200)
+    hours, homes = len(outdoor_c), log_uniform(rng, 4, 200)
     activity = _routines(rng)[day_types].ravel() * _habits(rng, day_types) ** rng.random()
-    activity *= np.exp(rng.uniform(0.02, 0.15) * _drift(rng, hours, _log_uniform(rng, 2, 300)))
+    activity *= np.exp(rng.uniform(0.02, 0.15) * _drift(rng, hours, log_uniform(rng, 2, 300)))
     uses = homes * activity * rng.uniform(0.2, 0.8)
     demand_w = homes * (rng.uniform(80, 300) + activity * 150) + rng.gamma(uses, 700)
     return np.asarray(demand_w + homes * _heating(rng, outdoor_c) * 500 * (rng.random() < 0.25))
@@ -136,7 +133,7 @@ def flats(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
 
 def _opening_hours(rng: Generator) -> Array:
     """[day types, DAY]: how busy a business is."""
-    opens, closes, edge = rng.uniform(4, 11), rng.uniform(15, 23.5), _log_uniform(rng, 0.15, 1.2)
+    opens, closes, edge = rng.uniform(4, 11), rng.uniform(15, 23.5), log_uniform(rng, 0.15, 1.2)
     texture = rng.lognormal(0, rng.uniform(0, 0.2), DAY)
 
     def day(later: float, sooner: float, level: float) -> Array:
@@ -157,13 +154,13 @@ def business(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
     days, hours = len(day_types), len(outdoor_c)
     shut = _spells(rng, days, rng.uniform(0, 6) * rng.integers(2), 14)
     busy = _opening_hours(rng)[np.where(shut, HOLIDAY, day_types)].ravel()
-    level = _log_uniform(rng, 0.05, 1) * np.resize(rng.lognormal(0, 0.08, DAY), hours) + busy
+    level = log_uniform(rng, 0.05, 1) * np.resize(rng.lognormal(0, 0.08, DAY), hours) + busy
     for memory in ((1, 8), (8, 600)):
-        size = _log_uniform(rng, 0.02, 0.2) * (memory[0] == 1 or rng.random() < 0.5)
-        level *= np.exp(size * _drift(rng, hours, _log_uniform(rng, *memory)))
-    level *= rng.lognormal(0, _log_uniform(rng, 0.005, 0.1), hours)
+        size = log_uniform(rng, 0.02, 0.2) * (memory[0] == 1 or rng.random() < 0.5)
+        level *= np.exp(size * _drift(rng, hours, log_uniform(rng, *memory)))
+    level *= rng.lognormal(0, log_uniform(rng, 0.005, 0.1), hours)
     level += _heating(rng, outdoor_c) * rng.uniform(0, 0.4) * (rng.random() < 0.3)
-    return np.asarray(level * _log_uniform(rng, 3000, 200_000))
+    return np.asarray(level * log_uniform(rng, 3000, 200_000))
 
 
 BUILDINGS: dict[str, Building] = {"home": home, "flats": flats, "business": business}
