@@ -1,15 +1,18 @@
-"""Printing. Markup is off, so users' text stays text."""
+"""What the commands print about sites and studies."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from time import monotonic
 
-from rich import box
-from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, Progress, TextColumn
-from rich.table import Table
 
+from wattshed.app.printing import plain_console, print_facts, print_table
+from wattshed.app.split_wording import (
+    JOINING_KEY,
+    joining_rows,
+    joining_verdict,
+)
 from wattshed.app.wording import (
     SCORES_KEY,
     figure,
@@ -30,36 +33,6 @@ from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.text import printable
 
 NOTICES_SHOWN = 10
-PIPED_WIDTH = 120
-
-
-def _console(*, stderr: bool = False) -> Console:
-    console = Console(markup=False, emoji=False, highlight=False, stderr=stderr)
-    if not console.is_terminal:
-        console.width = PIPED_WIDTH
-    return console
-
-
-def print_table(rows: Sequence[Mapping[str, str]], *, numbers: bool = False) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    for position, heading in enumerate(headings):
-        justify: JustifyMethod = "right" if numbers and position else "left"
-        table.add_column(
-            heading, justify=justify, overflow="fold", no_wrap=numbers and not position
-        )
-    for row in rows:
-        table.add_row(*(row.get(heading, "n/a") for heading in headings))
-    _console().print(table)
-
-
-def print_facts(facts: Mapping[str, str]) -> None:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", no_wrap=True)
-    table.add_column(overflow="fold")
-    for name, fact in facts.items():
-        table.add_row(name, printable(fact))
-    _console().print(table)
 
 
 def print_inspection(found: Inspection) -> None:
@@ -94,13 +67,30 @@ def print_requests(site: Site) -> None:
 
 
 def print_results(results: Results) -> None:
-    console = _console()
+    console = plain_console()
     console.print(f"\n{results.title}", style="bold")
     console.print(study_summary(results))
     if rows := score_rows(results.scores):
         print_table(rows, numbers=True)
         console.print(SCORES_KEY[results.task], style="dim")
     console.print(verdict(results.task, results.scores))
+
+
+def print_own_results(site: Site) -> None:
+    console = plain_console()
+    finished = [found[1].results() for task in SCORES_KEY if (found := latest_finished(site, task))]
+    for results in finished:
+        console.print(printable(results.title), style="bold")
+        if rows := score_rows(results.scores):
+            print_table(rows, numbers=True)
+            console.print(SCORES_KEY[results.task], style="dim")
+        console.print(verdict(results.task, results.scores))
+        if rows := joining_rows(results.scores, results.findings):
+            console.print(f"\nDid joining help me? {joining_verdict(results.scores)}")
+            print_table(rows, numbers=True)
+            console.print(JOINING_KEY, style="dim")
+    if not finished:
+        console.print("No study has finished here yet.")
 
 
 def print_homes(sites: Sequence[Site], task: str) -> None:
@@ -162,7 +152,7 @@ def round_progress(study: Study) -> Iterator[OnRound]:
     rounds = submitted(study).plan.most_rounds
     before = study.progress().last_round
     ends: list[tuple[int, float]] = []  # timed from the first round's end, to leave clustering out
-    console = _console(stderr=True)
+    console = plain_console(stderr=True)
     columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
         task = bar.add_task(f"Round {before}/{rounds}", total=rounds, completed=before)

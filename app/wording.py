@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from wattshed.models.answers import AnyScores
 from wattshed.models.disaggregation.scores import Scores
 from wattshed.models.forecasting.scores import ForecastScores
-from wattshed.orchestrator.group_forecast import GroupForecast
-from wattshed.orchestrator.study import Results
+
+if TYPE_CHECKING:  # they load Syft
+    from wattshed.orchestrator.group_forecast import GroupForecast
+    from wattshed.orchestrator.study import Results
 
 Rows = list[dict[str, str]]
 
-MODEL_NAMES = {"shared": "Shared", "fine_tuned": "Fine-tuned"}
+MODEL_NAMES = {"shared": "Shared", "fine_tuned": "Fine-tuned", "kept": "Kept"}
 FORECAST_NAMES = {
     "last_hour": "Last hour",
     "last_week": "Same hour last week",
@@ -20,8 +23,9 @@ FORECAST_NAMES = {
 SCORES_KEY = {
     "disaggregate": (
         "MAE is the mean absolute error, from the mains alone, on test days that no training saw. "
-        "Always off is the error of answering 0 W. Precision, recall and F1 are the fine-tuned "
-        "model's, for telling whether the appliance runs."
+        "Always off is the error of answering 0 W. Kept is the model that each home's "
+        "validation chose. Precision, recall and F1 are its, for telling whether the appliance "
+        "runs, and in band is how often the truth then lay in the 10% to 90% band."
     ),
     "forecast": (
         "On test days that no training saw. MSE is the mean squared error as a share of each "
@@ -40,23 +44,24 @@ def figure(value: float | None, spec: str) -> str:
 
 
 def _appliance_rows(scores: dict[str, Scores]) -> Rows:
-    if scores.keys() != MODEL_NAMES.keys():
+    if not scores.keys() >= MODEL_NAMES.keys():
         return []
-    shared, tuned = (
-        {**one.appliances, "mean": one.mean} for one in map(scores.__getitem__, MODEL_NAMES)
-    )
+    by_model = {
+        name: {**scores[name].appliances, "mean": scores[name].mean} for name in MODEL_NAMES
+    }
     return [
-        {
-            "Appliance": name,
-            "Always off MAE W": figure(score.always_off_mae_w, ".1f"),
-            "Shared MAE W": figure(shared[name].mae_w, ".1f"),
-            "Fine-tuned MAE W": figure(score.mae_w, ".1f"),
+        {"Appliance": name, "Always off MAE W": figure(score.always_off_mae_w, ".1f")}
+        | {
+            f"{MODEL_NAMES[model]} MAE W": figure(own[name].mae_w if name in own else None, ".1f")
+            for model, own in by_model.items()
+        }
+        | {
             "Precision": figure(score.precision, ".2f"),
             "Recall": figure(score.recall, ".2f"),
             "F1": figure(score.f1, ".2f"),
+            "In band": figure(score.in_band, ".0%"),
         }
-        for name, score in tuned.items()
-        if name in shared
+        for name, score in by_model["kept"].items()
     ]
 
 
@@ -74,7 +79,7 @@ def _forecast_rows(scores: dict[str, ForecastScores]) -> Rows:
 
 
 def score_rows(scores: Mapping[str, AnyScores]) -> Rows:
-    """The last row is the fine-tuned model's, over all appliances."""
+    """The last row is that of the sites' own models, over all appliances."""
     splits = {name: one for name, one in scores.items() if isinstance(one, Scores)}
     forecasts = {name: one for name, one in scores.items() if isinstance(one, ForecastScores)}
     return _appliance_rows(splits) or _forecast_rows(forecasts)
@@ -92,33 +97,34 @@ def verdict(task: str, scores: Mapping[str, AnyScores]) -> str:
     return f"{measure}: {', '.join(shares)}." if shares else "No scores."
 
 
-def untrained_note(appliances: list[str]) -> str:
-    if not appliances:
-        return ""
-    return (
-        f" No home had training readings of {', '.join(appliances)}, so that use counts as other."
-    )
+def left_out_notes(untrained: list[str], folded: list[str]) -> list[str]:
+    notes = {
+        "No home had training readings of {}, so that use counts as other.": untrained,
+        "Readings this coarse do not show {} better than a steady guess would, so that use counts "
+        "as other.": folded,
+    }
+    return [note.format(", ".join(names)) for note, names in notes.items() if names]
 
 
-def _clusters_note(results: Results) -> str:
+def _clusters_note(results: "Results") -> str:
     if results.method == "basic":
         return ""
     sizes = [str(size) for _, size in sorted(Counter(results.clusters.values()).items())]
     return f" Sites in each final cluster: {', '.join(sizes)}."
 
 
-def study_summary(results: Results) -> str:
+def study_summary(results: "Results") -> str:
     ending = "reached its target after" if results.reached_target else "ran"
     kept = "the last" if results.method == "adaptive" else f"round {results.best_round}"
     return (
         f"The study {ending} {len(results.rounds)} rounds without differential privacy, and kept "
         f"{kept}. Sites that took the finished model: {len(results.sites)}."
         + _clusters_note(results)
-        + untrained_note(results.untrained)
+        + "".join(f" {note}" for note in left_out_notes(results.untrained, results.folded))
     )
 
 
-def group_summary(forecast: GroupForecast) -> str:
+def group_summary(forecast: "GroupForecast") -> str:
     absent = forecast.homes - forecast.homes_counted
     return (
         f"The group will use {sum(forecast.mains_w) / 1000:,.1f} kWh on {forecast.day} "

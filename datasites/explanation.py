@@ -35,8 +35,8 @@ RELEASE_WORDS = {
 } | dict.fromkeys(CLUSTERING, "clustering answers")
 SCORES = {
     "disaggregate": (
-        "Scores: for each sub-metered appliance, the model's errors, and the appliance's total "
-        "energy and running time on the days used for checking."
+        "Scores: for each sub-metered appliance, the models' errors, and the appliance's total "
+        "energy, its spread and its running time on the days used for checking."
     ),
     "forecast": "Scores: the total errors of the model and of simple guesses on the days checked.",
 }
@@ -77,6 +77,8 @@ def _what_leaves(plan: AnyPlan) -> str:
         f"Up to {plan.most_rounds} model updates learnt from your readings, each with its "
         "training loss and the amount of data behind it."
     ]
+    if not isinstance(plan, ForecastPlan):
+        lines[0] += " Each shows which appliances you meter, and their standby draw."
     if plan.clustering.method != "basic":
         lines.append(_clustering(plan))
     if "scores" in plan.outputs:
@@ -169,7 +171,7 @@ def code_of(request: Request) -> dict[str, str]:
     except InputError:
         return sources
     shared = package.rpartition(".")[0]
-    for name in (package, shared):
-        modules = _modules(name, files(name), deep=name == package)
+    for name in (package, shared, f"{shared}.simulator"):
+        modules = _modules(name, files(name), deep=name != shared)
         sources |= dict(sorted(modules, key=lambda one: (one[0] != f"{name}/{recipe}.py", one)))
     return sources

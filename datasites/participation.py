@@ -13,6 +13,7 @@ from wattshed.datasites.results import HomeResults, Kept
 from wattshed.datasites.site import Site
 from wattshed.models.answers import is_sound_search, no_scores, scores_of
 from wattshed.models.curves import Curves, curves_of, nearest, weekly_curve
+from wattshed.models.disaggregation.findings import Findings
 from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.models.forecasting.history import WEEK, History
 from wattshed.models.forecasting.recipe import Forecasting
@@ -50,8 +51,8 @@ class Participation(ABC):
         """The typical week that picks among clusters, if the study's days give one."""
 
     @abstractmethod
-    def own_model(self, shared: Tensors) -> tuple[Stored, list[str], Tensors]:
-        """The fine-tuned model, what it was never taught, and the test sums."""
+    def own_model(self, shared: Tensors) -> tuple[Stored, Findings, Tensors]:
+        """The site's own model, what to tell its owner, and the test sums."""
 
     @abstractmethod
     def extra_output(self, query: Query) -> Tensors:
@@ -112,10 +113,10 @@ class Participation(ABC):
         for weights in offered:
             require(weights, self._weight_shapes)
         plan, week = self.plan, weeks[0] if len(weeks) == 1 else self.week_to_match()
-        cluster, untrained = None, list[str]()
+        cluster, findings = None, Findings()
         if week is not None:
             place = nearest(week, weeks)
-            model, untrained, sums = self.own_model(offered[place])
+            model, findings, sums = self.own_model(offered[place])
             cluster, file = first_cluster + place, ModelFile(plan.task, [model])
         else:  # it will be matched by all its readings, each time it is used
             sums = no_scores(plan)
@@ -127,8 +128,8 @@ class Participation(ABC):
                 title=plan.about.title,
                 interval_s=plan.data.interval_s,
                 cluster=cluster,
-                untrained=untrained,
+                findings=findings,
                 scores=scores_of(plan, sums),
             )
         )
-        return sums if "scores" in plan.outputs else {}
+        return {name: sums[name] for name in no_scores(plan)}  # the plan lists no others

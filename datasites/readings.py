@@ -120,6 +120,7 @@ def on_grid(imports: Iterable[Readings], edges_s: Array, names: list[str]) -> pd
             name: resample(start_s, end_s, readings.columns[name][fine], edges_s)
             for name in (MAINS, *SUPPLIES, *names)
             if name in readings.columns
+            and (name not in SUPPLIES or np.isfinite(readings.columns[name]).any())
         }
         for name, values in found.items():
             known = columns.get(name, values)

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from wattshed.datasites.estimates import Estimates
 from wattshed.datasites.requests import Request, all_requests
 from wattshed.datasites.site import Site, is_site
 from wattshed.models.answers import AnyScores
+from wattshed.models.disaggregation.findings import Findings
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import MODEL_FILE, RESULTS_FILE, Record, write_whole
 
@@ -19,7 +21,7 @@ class HomeResults(Record):
     title: str
     interval_s: int
     cluster: int | None  # none where the site had too few readings in the study to be matched by
-    untrained: list[str]
+    findings: Findings
     scores: dict[str, AnyScores]  # empty where there was nothing to score against
 
 
@@ -34,14 +36,15 @@ class Kept:
     def save_results(self, results: HomeResults) -> None:
         results.save(self.folder / RESULTS_FILE)
 
-    def save_estimates(self, estimates: pd.DataFrame) -> None:
-        write_whole(self.folder / ESTIMATES_FILE, estimates.to_parquet(compression="zstd"))
+    def save_estimates(self, estimates: Estimates) -> None:
+        write_whole(self.folder / ESTIMATES_FILE, estimates.table.to_parquet(compression="zstd"))
 
     def results(self) -> HomeResults:
         return HomeResults.load(self.folder / RESULTS_FILE)
 
-    def estimates(self) -> pd.DataFrame:
-        return pd.read_parquet(self.folder / ESTIMATES_FILE)
+    def estimates(self) -> Estimates:
+        results, table = self.results(), pd.read_parquet(self.folder / ESTIMATES_FILE)
+        return Estimates(table, results.interval_s, results.findings)
 
 
 def latest_finished(site: Site, task: str) -> tuple[Request, Kept] | None:

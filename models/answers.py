@@ -12,9 +12,8 @@ from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, ForecastPlan
 from wattshed.protocol.tensors import Shapes, Tensors, flaw_in, shapes_of
 from wattshed.protocol.updates import flaw_in_sizes, update_shapes
 
-MODELS_SCORED = ("shared", "fine_tuned")
 TRACE_DAYS = 7
-UNKNOWN_W = -1e9  # stands for an untrained appliance in traces, since no answer may hold NaN
+UNKNOWN_W = -1e9  # stands for a left-out appliance in traces, since no answer may hold NaN
 LAST_TIME_S = 4_102_444_800  # the year 2100
 
 AnyScores = appliance_scores.Scores | forecast_scores.ForecastScores
@@ -25,12 +24,14 @@ def smallest_group(plan: AnyPlan, kind: Kind) -> int:
 
 
 def _score_shapes(plan: AnyPlan, kind: Kind) -> dict[str, tuple[int, int]]:
-    names: tuple[str, ...] = MODELS_SCORED
+    names: tuple[str, ...] = ("shared", "fine_tuned")
     if isinstance(plan, ForecastPlan):
         shape = len(forecast_scores.SUMS), len(forecast_scores.HORIZONS)
         names += forecast_scores.BASELINES
     else:
-        shape = len(appliance_scores.SUMS), len(plan.data.appliances)
+        bands_tried = len(appliance_scores.TAILS) * (kind == "validate")
+        shape = len(appliance_scores.SUMS) + bands_tried, len(plan.data.appliances)
+        names += ("kept",)
     names = ("validation",) if kind == "validate" else names
     return dict.fromkeys(names * ("scores" in plan.outputs), shape)
 

@@ -1,12 +1,14 @@
 """Each task's starting weights and stored model, for code that knows no task."""
 
-from wattshed.models.disaggregation import networks as disaggregation
-from wattshed.models.disaggregation.disaggregator import Disaggregator
+from wattshed.models.disaggregation import starting as disaggregation
+from wattshed.models.disaggregation.calibration import calibrated
+from wattshed.models.disaggregation.disaggregator import SHARED, Disaggregator
+from wattshed.models.disaggregation.findings import Findings
 from wattshed.models.forecasting import networks as forecasting
 from wattshed.models.forecasting.forecaster import Forecaster
 from wattshed.models.model_file import Stored
 from wattshed.protocol.plan import AnyPlan, ForecastPlan
-from wattshed.protocol.tensors import Tensors, under
+from wattshed.protocol.tensors import Array, Tensors
 
 
 def starting_weights(plan: AnyPlan) -> Tensors:
@@ -21,8 +23,17 @@ def shared_model(plan: AnyPlan, weights: Tensors) -> Stored:
     return Disaggregator.shared(plan, weights).stored()
 
 
-def untrained_in(plan: AnyPlan, weights: Tensors) -> list[str]:
-    return [] if isinstance(plan, ForecastPlan) else Disaggregator.shared(plan, weights).untrained
+def findings_of(plan: AnyPlan, weights: Tensors) -> Findings:
+    if isinstance(plan, ForecastPlan):
+        return Findings()
+    return Disaggregator.shared(plan, weights).findings()
+
+
+def after_validation(plan: AnyPlan, weights: Tensors, sums: Array) -> Tensors:
+    """The weights, with whatever the task sets by the sites' summed validation."""
+    if isinstance(plan, ForecastPlan):
+        return weights
+    return calibrated(weights, sums, plan.data.appliances, plan.data.interval_s)
 
 
 def weights_to_continue(plan: AnyPlan, earlier: Stored) -> Tensors:
@@ -39,11 +50,4 @@ def weights_to_continue(plan: AnyPlan, earlier: Stored) -> Tensors:
         plan.data.appliances,
     ):
         raise ValueError
-    # An untrained head is known by its starting weights, which follow this plan's seed.
-    trained = under("shared", earlier.tensors)
-    return {
-        name: fresh
-        if disaggregation.appliance_of(name) in model.untrained
-        else trained.get(name, fresh)
-        for name, fresh in starting_weights(plan).items()
-    }
+    return model.variants[SHARED]

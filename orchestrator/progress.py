@@ -28,6 +28,8 @@ class Progress(Record):
     forecast_steps: int = 0
     rounds: list[Round] = Field(default_factory=list)
     averaged: Round | None = None  # the round in hand, once it lacks only its validation
+    # Summed over the sites, for the best round and the last.
+    validation_sums: dict[int, list[list[float]]] = Field(default_factory=dict)
     holders: dict[str, int] = Field(default_factory=dict)  # of the last round's models, by site
     onlookers: list[str] = Field(default_factory=list)  # sites with nothing to train on
     finished: list[str] = Field(default_factory=list)  # sites that have answered the finish

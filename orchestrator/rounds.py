@@ -8,7 +8,7 @@ from hashlib import sha256
 import numpy as np
 
 from wattshed.models.answers import validation_error
-from wattshed.models.tasks import starting_weights
+from wattshed.models.tasks import after_validation, starting_weights
 from wattshed.orchestrator.clusters import Clusters, Membership, Models, handed_over, moved_on
 from wattshed.orchestrator.engine import ATTEMPTS, Engine
 from wattshed.orchestrator.exchange import Sites, Total
@@ -59,8 +59,10 @@ class Rounds:
                 self.engine.report(f"Round {number} is skipped, as too few of its sites answer.")
                 continue
             progress.holders = dict(holders)
+            wanted, sums = {number, progress.best_round}, progress.validation_sums
+            progress.validation_sums = {one: sums[one] for one in wanted & sums.keys()}
             self.engine.save()
-            self.study.keep_models({number, progress.best_round})
+            self.study.keep_models(wanted)
             on_round(progress.rounds[-1])
         if not progress.rounds:
             raise InputError(
@@ -69,7 +71,12 @@ class Rounds:
             )
         final = self.clusters.final if self.clusters else EVERYONE
         best = self.study.models(progress.best_round)
-        return handed_over(best, progress.holders, final, self._blank)
+        models = handed_over(best, progress.holders, final, self._blank)
+        if validated := progress.validation_sums.get(progress.best_round):
+            return {
+                n: after_validation(plan, one, np.array(validated)) for n, one in models.items()
+            }
+        return models
 
     @cached_property
     def _fewest_in_a_period(self) -> int:
@@ -131,6 +138,7 @@ class Rounds:
             total = self._ask("validate", number, groups, self.study.models(number))
             if len(total.answered) >= self.plan.federation.quorum:
                 record.validation_error = validation_error(self.plan, total.sum)
+                progress.validation_sums[number] = total.sum["validation"].tolist()
                 record.validated_by = sha256(repr(sorted(total.answered)).encode()).hexdigest()[:12]
                 record.validated_by_all = len(total.answered) == _count(groups)
         progress.averaged = None

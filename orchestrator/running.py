@@ -6,7 +6,7 @@ import pandas as pd
 from wattshed.models.answers import UNKNOWN_W, scores_of
 from wattshed.models.forecasting.history import WEEK
 from wattshed.models.model_file import WEEKS, ModelFile
-from wattshed.models.tasks import shared_model, untrained_in
+from wattshed.models.tasks import findings_of, shared_model
 from wattshed.orchestrator.clustering import Latecomers, find_clusters
 from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.continuing import starting_point
@@ -77,6 +77,7 @@ def run_study(study: Study, on_round: OnRound = lambda _: None) -> Results:
         ModelFile(plan.task, shared, weeks).save(study.model_path)
         final = clusters.final if clusters else {}
         test_sums = _hand_out(engine, models, weeks, final)
+        findings = [findings_of(plan, one) for one in models.values()]
         results = Results(
             task=plan.task,
             method=plan.clustering.method,
@@ -88,7 +89,8 @@ def run_study(study: Study, on_round: OnRound = lambda _: None) -> Results:
             rounds=progress.rounds,
             best_round=progress.best_round,
             reached_target=progress.has_reached(plan.training.target_error),
-            untrained=sorted({name for one in models.values() for name in untrained_in(plan, one)}),
+            untrained=sorted({name for one in findings for name in one.untrained}),
+            folded=sorted({name for one in findings for name in one.folded}),
             scores=scores_of(plan, test_sums),
         )
         study.save(results)

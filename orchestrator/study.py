@@ -64,7 +64,8 @@ class Results(Record):
     rounds: list[Round]
     best_round: int
     reached_target: bool
-    untrained: list[str]  # appliances that no site of some cluster meters
+    untrained: list[str]  # appliances that nothing has taught some cluster's model
+    folded: list[str]  # appliances that the plan's interval is too coarse for
     scores: dict[str, AnyScores]
 
 

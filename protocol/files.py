@@ -35,8 +35,10 @@ def write_whole(path: Path, data: bytes, mode: int = OWNER_ONLY) -> None:
 
 def write_output(path: Path, data: bytes) -> None:
     """Write where the user said, which may be a link, a pipe or a device."""
-    if path.exists() and not path.is_file():
-        path.write_bytes(data)
+    is_stream = path.absolute().parent in (Path("/dev"), Path("/dev/fd"))  # perhaps `>> log`
+    if is_stream or (path.exists() and not path.is_file()):
+        with path.open("ab") as stream:
+            stream.write(data)
     else:
         write_whole(path.resolve(), data)
 

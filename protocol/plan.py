@@ -94,7 +94,8 @@ class DisaggregationData(Data):
     def _are_column_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         names = tuple(name.strip().lower().removesuffix("_w") for name in names)
         for name in names:
-            if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name) or name in NOT_APPLIANCES:
+            is_name = re.fullmatch(r"[a-z][a-z0-9_]{0,39}(?<!_p10)(?<!_p90)", name)
+            if not is_name or name in NOT_APPLIANCES:
                 raise ValueError(f"holds {name!r}: name a sub-meter's column, as in 'fridge'")
             if names.count(name) > 1:
                 raise ValueError(f"names {name!r} twice: remove one")
@@ -128,7 +129,8 @@ class DisaggregationModel(Section):
     network: Literal["deepar", "lstm"] = "deepar"
     cell: Literal["lstm", "gru"] = "lstm"
     width: Width = 48
-    window_steps: int = Field(256, ge=8, le=1024)
+    window_steps: int = Field(480, ge=8, le=1024)
+    pretrained: bool = True
 
     @model_validator(mode="after")
     def _has_a_choice_of_cell(self) -> Self:
@@ -154,9 +156,13 @@ class Training(Section):
 
 
 class DisaggregationTraining(Training):
+    rounds: Rounds = 20
+    local_steps: Rounds = 20
     batch_size: BatchSize | Literal["all"] = 8
+    learning_rate: Rate = 0.001
+    fine_tune_steps: int = Field(400, ge=0, le=100_000)
     swap_share: float = Field(0.3, ge=0, le=1)
-    simulated_share: float = Field(0.125, ge=0, le=0.9)
+    simulated_share: float = Field(0.5, ge=0, le=0.9)
 
     @field_validator("batch_size", mode="wrap")
     @classmethod

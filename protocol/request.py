@@ -21,7 +21,7 @@ ENTRY_FILE = "main.py"
 PLAN_FILE = "plan.json"
 # A version changes only with training, messages or accounting, and voids earlier approvals.
 RECIPES = {
-    "disaggregate": ("wattshed.models.disaggregation.recipe", 2),
+    "disaggregate": ("wattshed.models.disaggregation.recipe", 3),
     "forecast": ("wattshed.models.forecasting.recipe", 1),
 }
 

@@ -28,9 +28,7 @@ def simulated(tmp_path_factory):
     write_mock_homes(root / "data", homes=3, days=3, mains_only=1)
     (root / "data" / "README.md").write_text("Not a home.")
     about = {"title": "![title](http://example.invalid/x) <b>as text</b>"}
-    write_plan(
-        root / "plan.toml", about=about, training={"local_steps": 100, "learning_rate": 0.02}
-    )
+    write_plan(root / "plan.toml", about=about, model={"width": 48})
     done = wattshed("simulate", "plan.toml", "data", "--out", "out", cwd=root)
     assert done.returncode == 0, done.stderr
     return root

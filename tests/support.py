@@ -22,9 +22,9 @@ from wattshed.datasites.site import Site
 from wattshed.lab.mock import write_mock_homes
 from wattshed.models.disaggregation.disaggregator import Disaggregator
 from wattshed.models.disaggregation.examples import Series
-from wattshed.models.households import simulate_home
 from wattshed.models.model_file import WEEKS, ModelFile
 from wattshed.models.schedule import Schedule
+from wattshed.models.simulator.households import simulate_home
 from wattshed.models.tasks import starting_weights
 from wattshed.orchestrator.requests import site_statuses, submit
 from wattshed.orchestrator.running import run_study
@@ -80,6 +80,19 @@ def tiny_plan(**changes):
     return plan_from(settings_with(**changes))
 
 
+def default_plan(**changes):
+    return plan_from({"task": "disaggregate", "privacy": "none", "about": ABOUT} | changes)
+
+
+def shaken_weights(plan, seed=0):
+    """As if every head had been trained."""
+    rng = np.random.default_rng(seed)
+    return {
+        name: one + np.float32(rng.normal(0, 0.1, one.shape)) * ("calibration" not in name)
+        for name, one in starting_weights(plan).items()
+    }
+
+
 def write_plan(path, **changes):
     def lines(table):
         return [f"{k} = {json.dumps(v)}" for k, v in table.items() if not isinstance(v, dict)]
@@ -93,11 +106,12 @@ def write_plan(path, **changes):
 
 
 def mock_series(plan, *, seed, days=3, without=()):
-    steps = days * 1440
-    home = simulate_home(np.random.default_rng(seed), steps=steps, interval_s=60)
+    rng, interval_s = np.random.default_rng(seed), plan.data.interval_s
+    steps = days * 86_400 // interval_s
+    home = simulate_home(rng, steps=steps, interval_s=interval_s, owning=plan.data.appliances)
     home |= {name: np.full(steps, np.nan) for name in without}
-    dates = np.datetime64("2025-01-01") + np.arange(steps) // 1440
-    return Series(home["mains"], np.stack([home[name] for name in plan.data.appliances], 1), dates)
+    dates = np.datetime64("2025-01-01") + np.arange(steps) * interval_s // 86_400
+    return Series(home["load"], np.stack([home[name] for name in plan.data.appliances], 1), dates)
 
 
 def write_hourly(path, peak_hour, first_day="2025-03-03"):

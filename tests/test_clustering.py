@@ -315,7 +315,7 @@ def test_disaggregation_clusters_too_and_a_mains_only_home_is_matched(federation
     results = f.run()
     assert (len(results.clusters), len(results.sites)) == (4, 5)
     assert max(len(one.cluster_losses) for one in results.rounds) == 2
-    assert disaggregate(f.files[4], f.study.folder, "UTC").notna().all().all()
+    assert disaggregate(f.files[4], f.study.folder, "UTC").table.notna().all().all()
 
 
 def test_a_continued_study_starts_from_the_models_and_clusters_under_a_new_approval(tmp_path):

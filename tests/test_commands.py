@@ -27,7 +27,7 @@ from support import (
 from wattshed.datasites.release import released_so_far
 from wattshed.lab.mock import write_mock_homes
 from wattshed.protocol.messages import QUERIES
-from wattshed.protocol.plan import DisaggregationPlan, ForecastPlan, Section
+from wattshed.protocol.plan import DisaggregationData, DisaggregationPlan, ForecastPlan, Section
 
 
 def succeeds(*arguments):
@@ -71,10 +71,28 @@ def test_forecasts_work_as_the_docs_give_them(tmp_path):
     assert scores["fine_tuned"]["error"] < scores["seven_day_mean"]["error"] == 1
 
 
+def test_a_file_is_split_as_the_docs_give_it(tmp_path):
+    said = run_as_documented("disaggregate.md", tmp_path)
+    assert "Always on: " in said
+    assert re.search("do not show fridge, .* counts as other", said)
+    split, daily = pd.read_csv(tmp_path / "split.csv"), pd.read_csv(tmp_path / "daily.csv")
+    assert daily["fridge_kwh"].sum() == pytest.approx(split["fridge_w"].sum() / 60_000, abs=0.01)
+    assert list(pd.read_csv(tmp_path / "runs.csv")) == [
+        "appliance",
+        "start",
+        "end",
+        "minutes",
+        "kwh",
+    ]
+    assert not pd.read_csv(tmp_path / "mine.csv")["fridge_w"].eq(0).all()
+    assert pd.read_csv(tmp_path / "mine.csv")["car_p90_w"].eq(0).all()
+
+
 def test_the_by_hand_path_works_as_the_docs_give_it(tmp_path):
     said = run_as_documented("study.md", tmp_path)
     assert re.search(r"Round 3/4 +sites 2/2 +loss -?[\d.]+ .* left", said)
     assert "Always off MAE W" in said
+    assert "Did joining help me?" in said
     results = json.loads((tmp_path / "coop/appliances/results.json").read_text())
     assert results["sites"] == ["north", "south"]
     fridge = results["scores"]["fine_tuned"]["appliances"]["fridge"]
@@ -108,7 +126,8 @@ def test_an_owner_decides_by_command(federation):
     f = federation(homes=1, about={"purpose": "[red]Plain[/red] :smile: text"}).submitted()
     site = f.site.folder
     assert "[red]Plain[/red] :smile: text" in succeeds("site", "show", site, "1")
-    assert "def update" in succeeds("site", "show", site, "study", "--code")
+    code = succeeds("site", "show", site, "study", "--code")
+    assert all(f"def {name}" in code for name in ("update", "simulate_home"))
 
     unconfirmed = wattshed("site", "approve", site, "1")
     assert (unconfirmed.returncode, request_at(f.site).state) == (2, "waiting")
@@ -176,10 +195,12 @@ def test_disaggregate_reads_the_mains_alone_and_its_parts_add_up(simulated, tmp_
     assert out.read_bytes() == (tmp_path / "all-out.csv").read_bytes()
 
     split = pd.read_csv(out)
-    assert list(split) == [*home, "other_w"]
+    names = DisaggregationData().appliance_columns
+    bands = [name[:-2] + end for name in names for end in ("_p10_w", "_p90_w")]
+    assert list(split) == ["timestamp", "mains_w", *names, "other_w", *bands]
     assert split["timestamp"][0] == "2025-03-03T00:00:00Z"
     assert split.iloc[100:130, 1:].isna().all().all()
-    parts = split.dropna().iloc[:, 2:]
+    parts = split.dropna()[[*names, "other_w"]]
     assert (parts >= 0).all().all()
     assert parts.drop(columns="other_w").max().max() > 0
     np.testing.assert_allclose(parts.sum(axis=1), home["mains_w"], atol=1e-6)
@@ -191,7 +212,10 @@ def test_disaggregate_reads_the_mains_alone_and_its_parts_add_up(simulated, tmp_
         ("inspect absent.csv", "absent.csv: No such file"),
         ("inspect data", "is a folder"),
         ("inspect data/home_1.csv --timezone Mars/Olympus", "not a time zone"),
-        ("disaggregate data/home_1.csv --out x.csv", "needs a model"),
+        ("disaggregate data/home_1.csv --out x.csv --without frig", "'frig' is no appliance"),
+        ("disaggregate data/home_1.csv --out x.csv --runs ./x.csv", "name the same file"),
+        ("disaggregate data/home_1.csv --out x.csv --daily data/home_1.csv", "--daily names an"),
+        ("site lacks out/sites/home_1 frig", "'frig' is no appliance"),
         ("disaggregate data/home_1.csv --model data --out x.csv", "holds no model"),
         ("disaggregate data/home_1.csv --model out/study --out data/home_1.csv", "would be lost"),
         ("simulate plan.toml data --out data", "already holds something"),

@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import UTC, until, wattshed, write_hourly, write_plan
 
+from wattshed.datasites.lacking import lacking_at
 from wattshed.datasites.site import Site
 
 # Runs the command, but stops and reports any attempt to reach beyond this machine.
@@ -87,6 +88,16 @@ def test_a_simulation_shows_each_homes_appliances_the_scores_and_the_loss(browse
         expect(
             page.get_by_text("![title](http://example.invalid/x) <b>as text</b>")
         ).to_be_visible()
+
+        expect(page.get_by_text("Local only MAE W")).to_be_visible()
+        expect(page.get_by_text("Always on: ")).to_be_visible()
+        site = Site(simulated / "out/sites/home_1")
+        for lacking in ({"washer"}, set()):
+            page.locator(".st-key-lacking-home_1").get_by_text("washer", exact=True).click()
+            until(lambda lacking=lacking: lacking_at(site) == lacking)
+            expect(page.get_by_test_id("stApp")).to_have_attribute(
+                "data-test-script-state", "notRunning"
+            )
 
         page.get_by_role("combobox").click()
         page.get_by_role("option", name="home_3").click()

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from support import disaggregator_in, first_lesson, mock_series, tiny_plan
+from support import disaggregator_in, first_lesson, mock_series, shaken_weights, tiny_plan
 
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.tasks import participation_in
-from wattshed.models.disaggregation.networks import build_network, starting_weights
+from wattshed.models.disaggregation.networks import build_network
 from wattshed.models.disaggregation.recipe import Disaggregation
+from wattshed.models.tasks import starting_weights
 from wattshed.models.weights import load_weights
 from wattshed.protocol.updates import apply_updates
 
@@ -26,7 +27,9 @@ def pooled_step(plan, weights, homes):
     load_weights(network, weights)
     load_w = torch.tensor(np.concat([home.examples.load_w for home in homes]))
     appliance_w = torch.tensor(np.concat([home.examples.appliance_w for home in homes]))
-    network.losses(load_w, appliance_w).mean().backward()
+    head_w = torch.full((*load_w.shape, len(network.heads.names)), torch.nan)
+    head_w[..., : len(plan.data.appliances)] = appliance_w
+    network.losses(load_w, head_w, plan.data.interval_s).mean().backward()
     rate = plan.training.learning_rate
     return {name: (p - rate * p.grad).detach().numpy() for name, p in network.named_parameters()}
 
@@ -49,7 +52,7 @@ def test_one_full_batch_step_through_the_datasites_equals_the_pooled_step(federa
     pooled = pooled_step(plan, start, homes)
 
     assert len(homes[1].examples) > 2 * len(homes[0].examples)
-    assert max(np.abs(pooled[name] - start[name]).max() for name in start) > 1e-3
+    assert max(np.abs(pooled[name] - start[name]).max() for name in pooled) > 1e-3
     assert_same(disaggregator_in(f.study.model_path).variants["shared"], pooled)
 
 
@@ -57,7 +60,7 @@ def test_a_home_does_not_dilute_a_head_that_it_cannot_train():
     plan = tiny_plan(training=ONE_STEP)
     lacking = (["washer"], ["washer", "dishwasher"])
     homes = [Disaggregation(plan, mock_series(plan, seed=1, without=w), 0) for w in lacking]
-    start = starting_weights(plan)
+    start = shaken_weights(plan)
     updates = [home.update(start, first_lesson(home), 1) for home in homes]
     averaged = apply_updates(start, {name: sum(u[name] for u in updates) for name in updates[0]})
 
@@ -67,3 +70,15 @@ def test_a_home_does_not_dilute_a_head_that_it_cannot_train():
             expected[name] = tensor
     assert_same(averaged, expected)
     np.testing.assert_array_equal(averaged["heads.washer_w.bias"], start["heads.washer_w.bias"])
+
+
+def test_a_head_that_only_the_simulator_taught_counts_for_little():
+    plan = tiny_plan(
+        data={"appliances": ["fridge", "washer", "pump"]}, training={"simulated_share": 0.5}
+    )
+    home = Disaggregation(plan, mock_series(plan, seed=1, without=["washer", "pump"]), 0)
+    update = home.update(starting_weights(plan), first_lesson(home), 1)
+    sizes = [
+        update[f"size/heads.{name}_w.weight"] for name in ("fridge", "washer", "solar", "pump")
+    ]
+    assert sizes == [len(home.examples), 1, 1, 0]

@@ -12,7 +12,6 @@ from support import first_lesson, forecast_plan
 
 from wattshed.models.curves import curves_of
 from wattshed.models.forecasting import pretraining
-from wattshed.models.forecasting.buildings import BUILDINGS, simulate_weather
 from wattshed.models.forecasting.forecaster import Forecaster
 from wattshed.models.forecasting.group import PAST_DAYS, group_total_w, home_share
 from wattshed.models.forecasting.history import History, weekdays, windows
@@ -21,6 +20,8 @@ from wattshed.models.forecasting.recipe import Forecasting
 from wattshed.models.forecasting.scores import baselines_w, score_sums, scores_from
 from wattshed.models.forecasting.views import views_at, with_clock_changes
 from wattshed.models.schedule import Schedule
+from wattshed.models.simulator.buildings import BUILDINGS
+from wattshed.models.simulator.weather import simulate_weather
 from wattshed.models.tasks import starting_weights
 from wattshed.protocol.tensors import shapes_of, to_bytes
 from wattshed.protocol.updates import apply_updates

@@ -10,10 +10,11 @@ from wattshed.datasites import consent
 from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.release import released_so_far
 from wattshed.datasites.runner import Runner
-from wattshed.models.disaggregation.networks import starting_weights
 from wattshed.models.disaggregation.recipe import Disaggregation
+from wattshed.models.tasks import starting_weights
 from wattshed.protocol.mailbox import sender_of
 from wattshed.protocol.messages import QUERIES
+from wattshed.protocol.plan import DisaggregationData
 from wattshed.protocol.relay import FolderRelay
 from wattshed.protocol.tensors import to_bytes
 
@@ -154,4 +155,4 @@ def test_traces_hold_the_mains_and_the_estimates_alone(federation):
     f = federation(homes=1, outputs=["traces"]).approved(share_traces=True)
     f.run()
     traces = pd.read_csv(f.study.traces_folder / "home_1.csv")
-    assert list(traces) == list(pd.read_csv(f.files[0]))
+    assert list(traces) == ["timestamp", "mains_w", *DisaggregationData().appliance_columns]

@@ -12,7 +12,9 @@ from wattshed.datasites.participation import Participation
 from wattshed.datasites.release import released_losses
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.runner import Runner
-from wattshed.models.disaggregation.networks import starting_weights
+from wattshed.lab.mock import write_mock_homes
+from wattshed.models.disaggregation.calibration import calibration_of
+from wattshed.models.tasks import starting_weights
 from wattshed.orchestrator import rounds
 from wattshed.orchestrator.running import run_study
 from wattshed.protocol.errors import InputError
@@ -20,7 +22,7 @@ from wattshed.protocol.mailbox import Mailbox
 from wattshed.protocol.messages import pack, unpack
 from wattshed.protocol.tensors import to_bytes
 
-BIAS = "change/entry.bias"
+BIAS = "change/feedback.bias"
 
 
 def model_of(f):
@@ -61,7 +63,7 @@ def with_header(**changes):
         (with_tensors({BIAS: np.full(4, 1e300)}), "out of range"),
         (with_tensors({BIAS: np.zeros(4, np.int32)}), "not as floats"),
         (with_tensors({"more": np.zeros(1)}), "other tensors"),
-        (with_tensors({"size/entry.bias": np.array(-30.0)}), "impossible data size"),
+        (with_tensors({"size/feedback.bias": np.array(-30.0)}), "impossible data size"),
         (with_header(round=2), "answers round 2"),
         (with_header(attempt=9), "attempt 9"),
         (with_header(digest="0" * 64), "another hash"),
@@ -81,8 +83,8 @@ def test_a_bad_reply_is_dropped_and_reported_and_the_round_goes_on(
     f.site = f.sites[1]
     start = starting_weights(f.study.submission().plan)
     _, update = f.ask()
-    expected = start["entry.bias"] + update[BIAS] / update["size/entry.bias"]
-    np.testing.assert_allclose(model_of(f)["entry.bias"], expected, rtol=1e-6)
+    expected = start["feedback.bias"] + update[BIAS] / update["size/feedback.bias"]
+    np.testing.assert_allclose(model_of(f)["feedback.bias"], expected, rtol=1e-6)
 
 
 def test_a_repeated_reply_counts_once(federation, monkeypatch):
@@ -148,7 +150,7 @@ def test_a_home_without_sub_meters_gets_the_model_and_its_own_results(federation
     assert "home_3" in results.sites
     _, kept = latest_finished(f.sites[2], "disaggregate")
     assert kept.results().scores == {}
-    assert kept.estimates().notna().all().all()
+    assert kept.estimates().table.notna().all().all()
     assert to_bytes(disaggregator_in(kept.model_path).variants["shared"]) == to_bytes(model_of(f))
 
 
@@ -251,15 +253,37 @@ def test_a_study_that_no_site_finished_is_not_finished(federation):
     assert f.run().sites == ["home_1"]
 
 
-def test_an_appliance_that_no_home_meters_is_unknown_everywhere(federation):
+def test_an_appliance_that_no_home_meters_is_left_out_everywhere(federation):
     f = federation(outputs=["scores", "traces"], data={"appliances": ["fridge", "pool_pump"]})
     assert f.approved(share_traces=True).run().untrained == ["pool_pump"]
     split = [
         latest_finished(f.site, "disaggregate")[1].estimates(),
         disaggregate(f.files[0], f.study.folder),
     ]
-    for table in (*split, pd.read_csv(f.study.traces_folder / "home_1.csv")):
-        assert table["pool_pump_w"].isna().all()
-        assert table["fridge_w"].count() == 3 * 1440
-    for table in split:
-        np.testing.assert_allclose(table["fridge_w"] + table["other_w"], table["mains_w"])
+    traces = pd.read_csv(f.study.traces_folder / "home_1.csv")
+    assert traces.count().to_dict() == dict.fromkeys(traces, 3 * 1440) | {"pool_pump_w": 0}
+    for estimates in split:
+        table = estimates.table
+        assert (estimates.appliances, estimates.findings.untrained) == (["fridge"], ["pool_pump"])
+        np.testing.assert_allclose(
+            table["fridge_w"] + table["other_w"], estimates.sources.sum(axis=1)
+        )
+
+
+def test_a_coarse_study_brings_finer_homes_down_and_folds_what_it_cannot_see(federation, tmp_path):
+    fine = write_mock_homes(tmp_path / "fine", homes=2, days=60, owning=["car"])
+    coarse = write_mock_homes(tmp_path / "coarse", homes=3, days=30, mains_only=3, interval_s=1800)
+    f = federation(
+        files=[*fine, coarse[2]],
+        data={"appliances": ["fridge", "car"], "interval_s": 1800, "validation_share": 0.4},
+        model={"width": 48},
+        training={"learning_rate": 1e-4},
+    )
+    results = f.approved().run()
+    assert (results.folded, len(results.sites)) == (["fridge"], 3)
+    car = results.scores["shared"].appliances["car"]
+    assert car.mae_w < 0.6 * car.trivial_mae_w
+    estimates = latest_finished(f.sites[2], "disaggregate")[1].estimates()
+    assert (estimates.appliances, len(estimates.table)) == (["car"], 30 * 48)
+    start = starting_weights(f.study.submission().plan)
+    assert calibration_of(model_of(f), "car").tail != calibration_of(start, "car").tail

@@ -14,6 +14,7 @@ from wattshed.app.commands.options import (
     Timezone,
     Weather,
     require_apart,
+    require_distinct,
 )
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def inspect(files: MeterFiles, as_json: AsJson = False, timezone: Timezone = Non
 
 
 def _write(table: "pd.DataFrame", out: Path) -> None:
-    from wattshed.datasites.estimates import write_csv
+    from wattshed.datasites.csv_output import write_csv
 
     write_csv(table, out)
     print(f"Wrote {len(table):,} rows to {out}.", file=sys.stderr)
@@ -47,13 +48,39 @@ def disaggregate(
     source: Source,
     out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write the estimates.")],
     model: Model = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMES", help="Appliances that the home lacks, as in car,shower."),
+    ] = None,
+    daily: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Also write kWh by appliance and day.")
+    ] = None,
+    runs: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Also write the list of runs.")
+    ] = None,
+    interval: Annotated[
+        int | None, typer.Option(metavar="SECONDS", help="By default, as fine as the readings.")
+    ] = None,
     timezone: Timezone = None,
 ) -> None:
     """Split the mains into appliances, from the mains alone."""
-    require_apart(out, source, model)
-    from wattshed.datasites.disaggregate import disaggregate
+    require_distinct({"--out": out, "--daily": daily, "--runs": runs}, source, model)
+    from wattshed.app.printing import print_table
+    from wattshed.app.split_wording import always_on_summary, energy_rows, split_notes
+    from wattshed.datasites import usage
+    from wattshed.datasites.disaggregate import disaggregate, zone_of
 
-    _write(disaggregate(source, model, timezone), out)
+    estimates = disaggregate(source, model, timezone, without=without or (), interval_s=interval)
+    by_day = usage.daily_usage(estimates, zone_of(source, timezone))
+    print(f"Split in steps of {estimates.interval_s} s.", file=sys.stderr)
+    print_table(energy_rows(estimates), numbers=True, stderr=True)  # --out may be standard output
+    for line in filter(None, [always_on_summary(by_day), *split_notes(estimates)]):
+        print(line, file=sys.stderr)
+    _write(estimates.table, out)
+    if daily:
+        _write(by_day, daily)
+    if runs:
+        _write(usage.runs(estimates), runs)
 
 
 def forecast(

@@ -72,6 +72,9 @@ def mock(
         int | None, typer.Option(min=1, max=3660, help="By default 14, or 84 for a forecast.")
     ] = None,
     mains_only: Annotated[int, typer.Option(min=0, help="How many have no sub-meters.")] = 0,
+    interval: Annotated[
+        int, typer.Option(min=5, max=3600, metavar="SECONDS", help="A forecast's is an hour.")
+    ] = 60,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     task: Annotated[
         Task, typer.Option(help="For a forecast: the mains by the hour, and a weather file.")
@@ -86,7 +89,12 @@ def mock(
         write_hourly_buildings(folder, {"home": homes}, days=(days := days or 84), seed=seed)
     else:
         write_mock_homes(
-            folder, homes=homes, days=(days := days or 14), mains_only=mains_only, seed=seed
+            folder,
+            homes=homes,
+            days=(days := days or 14),
+            mains_only=mains_only,
+            interval_s=interval,
+            seed=seed,
         )
     print(f"Wrote {homes} simulated homes of {days} days to {folder}.")
 

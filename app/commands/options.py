@@ -24,7 +24,10 @@ MeterFiles = Annotated[
 ]
 Model = Annotated[
     Path | None,
-    typer.Option(metavar="PATH", help="A study's folder or a site's. A site has its own."),
+    typer.Option(
+        metavar="PATH",
+        help="A study's folder or a site's. By default a site's own, or the starting model.",
+    ),
 ]
 Timezone = Annotated[
     str | None,
@@ -42,6 +45,15 @@ def day_option(meaning: str) -> Any:
     return typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=meaning)
 
 
-def require_apart(out: Path | None, *inputs: Path | None) -> None:
+def require_apart(out: Path | None, *inputs: Path | None, option: str = "--out") -> None:
     if out and out.exists() and any(one and one.exists() and out.samefile(one) for one in inputs):
-        raise InputError("--out names an input file, which would be lost. Name another file.")
+        raise InputError(f"{option} names an input file, which would be lost. Name another file.")
+
+
+def require_distinct(outputs: dict[str, Path | None], *inputs: Path | None) -> None:
+    """`outputs` are by their options."""
+    taken: dict[Path, str] = {}
+    for option, out in outputs.items():
+        require_apart(out, *inputs, option=option)
+        if out and (first := taken.setdefault(out.resolve(), option)) != option:
+            raise InputError(f"{first} and {option} name the same file. Give each its own.")

@@ -18,6 +18,7 @@ app.add_typer(rule_app, name="rule")
 
 Which = Annotated[str, typer.Argument(metavar="REQUEST", help="Its number, or the study's name.")]
 Who = Annotated[str, typer.Argument(metavar="ANALYST", help="Their name, or their key.")]
+Appliances = Annotated[list[str], typer.Argument(metavar="APPLIANCE...")]
 Reason = Annotated[str, typer.Option(help="The analyst sees this.")]
 AcceptNoPrivacy = Annotated[
     bool,
@@ -113,7 +114,7 @@ def show(
     code: Annotated[bool, typer.Option("--code", help="Also print the code.")] = False,
 ) -> None:
     """Say who asks, for what, and what will leave."""
-    from wattshed.app.terminal import print_facts
+    from wattshed.app.printing import print_facts
     from wattshed.datasites.explanation import code_of, explain
 
     site, request = _request(folder, which)
@@ -137,7 +138,7 @@ def approve(
     days: Annotated[int | None, typer.Option(min=1, help="Expire sooner than it asks.")] = None,
 ) -> None:
     """Approve all rounds of a request, for exactly this code and plan."""
-    from wattshed.app.terminal import print_facts
+    from wattshed.app.printing import print_facts
     from wattshed.datasites import consent
     from wattshed.datasites.explanation import explain
     from wattshed.protocol.times import local_time
@@ -182,6 +183,38 @@ def revoke(folder: SiteFolder, which: Which, reason: Reason = "") -> None:
     print(f"Revoked request {request.number}. Nothing more leaves for it.")
     if ended_rule:
         print("Your standing rule for this analyst has ended too, so new requests wait for you.")
+
+
+def _tick_off(folder: Path, names: list[str], *, lacks: bool) -> None:
+    from wattshed.datasites.lacking import appliances_named, lacking_at, set_lacking
+    from wattshed.datasites.results import latest_finished
+
+    site = _site(folder)
+    lacking, finished = lacking_at(site), latest_finished(site, "disaggregate")
+    studied = finished[1].results().findings.variants if finished else {}
+    named = appliances_named(names, [*studied, *lacking])
+    set_lacking(site, lacking := lacking | named if lacks else lacking - named)
+    print(f"Ticked off: {', '.join(sorted(lacking)) or 'nothing'}.")
+
+
+@app.command()
+def lacks(folder: SiteFolder, appliances: Appliances) -> None:
+    """Tick off appliances that the home does not have. Only you see this."""
+    _tick_off(folder, appliances, lacks=True)
+
+
+@app.command()
+def has(folder: SiteFolder, appliances: Appliances) -> None:
+    """Bring back appliances that you ticked off."""
+    _tick_off(folder, appliances, lacks=False)
+
+
+@app.command()
+def results(folder: SiteFolder) -> None:
+    """Show this home's own scores, and whether joining helped."""
+    from wattshed.app.terminal import print_own_results
+
+    print_own_results(_site(folder))
 
 
 @rule_app.command("add")

@@ -152,7 +152,7 @@ def forecast(
     """Forecast one day's total over all sites, by the hour."""
     require_apart(out, weather)
     from wattshed.app.terminal import print_group_forecast
-    from wattshed.datasites.estimates import write_csv
+    from wattshed.datasites.csv_output import write_csv
     from wattshed.datasites.readers.weather import read_weather
     from wattshed.datasites.zones import zone_named
     from wattshed.lab.layout import simulation_around

@@ -6,10 +6,11 @@ from itertools import cycle
 import pandas as pd
 import plotly.graph_objects as go
 
-from wattshed.datasites.estimates import OTHER
+from wattshed.app.split_wording import label
+from wattshed.datasites.estimates import OTHER, Estimates
 from wattshed.datasites.readings import MAINS
 
-# The palette of Okabe and Ito, which colour-blind readers can tell apart.
+# From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.
 COLOURS = {
     "fridge_w": "#56B4E9",
     "dishwasher_w": "#009E73",
@@ -17,9 +18,14 @@ COLOURS = {
     "microwave_w": "#D55E00",
     "lights_w": "#E69F00",
     "kettle_w": "#0072B2",
+    "oven_w": "#882255",
+    "water_heater_w": "#44AA99",
+    "shower_w": "#F0E442",
+    "heating_w": "#999933",
+    "car_w": "#332288",
     OTHER: "#B8BCC4",
 }
-SPARE_COLOURS = ("#F0E442", "#332288", "#882255", "#999933", "#44AA99", "#AA4499")
+SPARE_COLOURS = ("#AA4499", "#117733", "#DDCC77", "#CC6677")
 MAINS_COLOUR = "#6B7280"
 LINE_COLOUR = "#0072B2"
 BAND_COLOUR = "rgba(86, 180, 233, 0.3)"
@@ -29,10 +35,6 @@ MAX_POINTS = 3000
 def _colours(columns: Sequence[str]) -> dict[str, str]:
     spare = cycle(SPARE_COLOURS)
     return {column: COLOURS.get(column) or next(spare) for column in columns}
-
-
-def _label(column: str) -> str:
-    return column.removesuffix("_w").replace("_", " ")
 
 
 def _laid_out(figure: go.Figure, *, x: str, y: str, height: int) -> go.Figure:
@@ -46,18 +48,19 @@ def _laid_out(figure: go.Figure, *, x: str, y: str, height: int) -> go.Figure:
     )
 
 
-def stacked_appliances(table: pd.DataFrame) -> go.Figure:
+def stacked_appliances(estimates: Estimates) -> go.Figure:
     """Takes estimates in local time. Long spans are averaged, which keeps their energy."""
+    table = estimates.table
     times = pd.DatetimeIndex(table.index)
     if len(table) > MAX_POINTS:
         table = table.resample(((times[-1] - times[0]) / MAX_POINTS).ceil("min")).mean()
     clock = pd.DatetimeIndex(table.index).tz_localize(None)
     figure = go.Figure()
-    for column, colour in _colours(list(table.columns.drop(MAINS))).items():
+    for column, colour in _colours(list(estimates.uses.columns)).items():
         figure.add_scatter(
             x=clock,
             y=table[column].round(),
-            name=_label(column),
+            name=label(column),
             stackgroup="load",
             line={"width": 0, "shape": "hv", "color": colour},
             fillcolor=colour,
@@ -70,13 +73,21 @@ def stacked_appliances(table: pd.DataFrame) -> go.Figure:
 def energy_by_appliance(energy_kwh: "pd.Series[float]") -> go.Figure:
     colours = _colours(list(energy_kwh.index))
     bars = go.Bar(
-        x=[_label(column) for column in colours],
+        x=[label(column) for column in colours],
         y=energy_kwh.round(2),
         marker_color=list(colours.values()),
         texttemplate="%{y:.1f}",
         name="kWh",
     )
     return _laid_out(go.Figure(bars), x="", y="Energy (kWh)", height=280)
+
+
+def energy_by_day(daily: pd.DataFrame, columns: Sequence[str]) -> go.Figure:
+    figure = go.Figure().update_layout(barmode="stack")
+    for column, colour in _colours(columns).items():
+        kwh = daily[column.removesuffix("_w") + "_kwh"].round(2)
+        figure.add_bar(x=daily.index, y=kwh, name=label(column), marker_color=colour)
+    return _laid_out(figure, x="", y="Energy (kWh)", height=340)
 
 
 def by_round(values: Mapping[int, float], y: str) -> go.Figure:

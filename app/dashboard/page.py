@@ -1,25 +1,22 @@
 """The page that Streamlit runs. Users' text goes through `st.text`, which reads no Markdown."""
 
 import sys
-from datetime import timedelta
 from pathlib import Path
 
-import pandas as pd
-import plotly.graph_objects as go
 import streamlit as st
 
 from wattshed.app.dashboard import charts
+from wattshed.app.dashboard.appliances import show_appliances
 from wattshed.app.dashboard.sources import sources_in
+from wattshed.app.dashboard.widgets import draw, show_table
 from wattshed.app.wording import (
     ERROR_AXIS,
     SCORES_KEY,
     group_summary,
     score_rows,
     study_summary,
-    untrained_note,
     verdict,
 )
-from wattshed.datasites.estimates import energy_kwh
 from wattshed.datasites.hours import stored_hours
 from wattshed.datasites.readings import ALL_TIME, MAINS
 from wattshed.datasites.release import released_losses
@@ -30,42 +27,11 @@ from wattshed.orchestrator.group_forecast import latest_group_forecast
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.errors import InputError
 
-DAYS_AT_FIRST = 2
 HOURS_BEFORE, HOURS_AHEAD = 120, 48
 
 
-def _draw(figure: go.Figure, key: str) -> None:
-    st.plotly_chart(figure, key=key, config={"displaylogo": False, "displayModeBar": False})
-
-
 def _show_scores(task: str, scores: dict[str, AnyScores]) -> None:
-    table = pd.DataFrame(score_rows(scores))
-    st.table(table.set_index(table.columns[0]))
-    st.caption(f"{verdict(task, scores)} {SCORES_KEY[task]}")
-
-
-def _show_split(estimates: pd.DataFrame, interval_s: int, key: str) -> None:
-    days = pd.DatetimeIndex(estimates.index).tz_localize(None).normalize()
-    first, last = days[0].date(), days[-1].date()
-    if first < last:
-        at_first = max(first, last - timedelta(days=DAYS_AT_FIRST - 1)), last
-        first, last = st.slider(
-            "Days", first, last, at_first, format="D MMM YYYY", key=f"days-{key}"
-        )
-    shown = estimates[(days >= pd.Timestamp(first)) & (days <= pd.Timestamp(last))]
-    _draw(charts.stacked_appliances(shown), "split")
-    st.caption("Estimated from the mains alone. Drag to zoom in, and double-click to zoom out.")
-    st.subheader("Energy on these days")
-    _draw(charts.energy_by_appliance(energy_kwh(shown, interval_s)), "energy")
-
-
-def _show_appliances(site: Site, kept: Kept) -> None:
-    st.header("Where the power goes")
-    results = kept.results()
-    estimates = kept.estimates().drop(columns=[f"{name}_w" for name in results.untrained])
-    _show_split(estimates.tz_convert(site.zone), results.interval_s, site.name)
-    if results.untrained:
-        st.caption(untrained_note(results.untrained))
+    show_table(score_rows(scores), f"{verdict(task, scores)} {SCORES_KEY[task]}")
 
 
 def _show_forecast(site: Site, _: Kept) -> None:
@@ -80,12 +46,12 @@ def _show_forecast(site: Site, _: Kept) -> None:
     hours = stored_hours(site.store, ALL_TIME, site.zone, None)
     assert hours is not None
     read_w = hours.table[MAINS][hours.times_s < hours.end_s].tail(HOURS_BEFORE)
-    _draw(charts.forecast_band(ahead, read_w.tz_convert(site.zone)), "forecast")
+    draw(charts.forecast_band(ahead, read_w.tz_convert(site.zone)), "forecast")
     st.caption("From the last reading on. Eight hours in ten should lie inside the band.")
 
 
 def _show_home(site: Site, *, with_loss: bool) -> None:
-    views = {"disaggregate": _show_appliances, "forecast": _show_forecast}
+    views = {"disaggregate": show_appliances, "forecast": _show_forecast}
     finished = {task: found for task in views if (found := latest_finished(site, task))}
     if not finished:
         st.info("This home's results will show here once a study that it approved has finished.")
@@ -99,7 +65,7 @@ def _show_home(site: Site, *, with_loss: bool) -> None:
             st.info(f"This home has no {needed} on the test days to score against.")
         if with_loss and (losses := released_losses(site, request)):
             st.subheader("Loss by round in this home")
-            _draw(charts.by_round(losses, "Training loss"), f"{task}-loss")
+            draw(charts.by_round(losses, "Training loss"), f"{task}-loss")
 
 
 def _show_study(study: Study) -> None:
@@ -115,21 +81,19 @@ def _show_study(study: Study) -> None:
     if group := latest_group_forecast(study):
         st.subheader("The group's forecast")
         st.text(group_summary(group))
-        _draw(charts.forecast_band(group.table.tz_convert(group.timezone)), "group")
+        draw(charts.forecast_band(group.table.tz_convert(group.timezone)), "group")
     if (clusters := study.clusters()) and len(clusters.typical_weeks) > 1:
         st.subheader("Each cluster's typical week")
-        _draw(charts.typical_weeks(clusters.typical_weeks), "clusters")
+        draw(charts.typical_weeks(clusters.typical_weeks), "clusters")
     if rounds:
         st.subheader("Loss by round")
         loss, error = st.columns(2)
         with loss:
-            _draw(
-                charts.by_round({one.number: one.loss for one in rounds}, "Training loss"), "loss"
-            )
+            draw(charts.by_round({one.number: one.loss for one in rounds}, "Training loss"), "loss")
         errors = {one.number: 100 * e for one in rounds if (e := one.validation_error) is not None}
         if errors and (submission := study.submission()):
             with error:
-                _draw(charts.by_round(errors, ERROR_AXIS[submission.plan.task]), "error")
+                draw(charts.by_round(errors, ERROR_AXIS[submission.plan.task]), "error")
 
 
 def _show(folder: Path) -> None:

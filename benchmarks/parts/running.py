@@ -66,7 +66,7 @@ def verdict(targets: list[Target]) -> int:
     """Prints it last, and returns the exit status."""
     for name, value, most, least in targets:
         wanted = f"{least:g} to {most:g}" if least > -float("inf") else f"at most {most:g}"
-        print(f"{name:<60} {value:8.4f}   target {wanted}")
+        print(f"{name:<84} {value:8.4f}   target {wanted}")
     missed = [one.name for one in targets if not one.least <= one.value <= one.most]
     print(f"MISSED: {'; '.join(missed)}" if missed else f"PASSED: all {len(targets)} targets met")
     return int(bool(missed))

@@ -3,16 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from wattshed.datasites.estimates import OTHER, estimates_table
+from wattshed.datasites.estimates import OTHER, estimates_of
 from wattshed.datasites.hours import history_of_load
 from wattshed.datasites.participation import Participation, require
-from wattshed.datasites.readings import LOAD, times_s_of
+from wattshed.datasites.readings import LOAD, MAINS, SUPPLIES, times_s_of
 from wattshed.datasites.release import Query
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
 from wattshed.models.answers import TRACE_DAYS, UNKNOWN_W
 from wattshed.models.curves import typical_week
 from wattshed.models.disaggregation.examples import Series
+from wattshed.models.disaggregation.findings import Findings
 from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.models.forecasting.history import History
 from wattshed.models.model_file import Stored
@@ -28,7 +29,7 @@ class Disaggregating(Participation):
         super().__init__(site, request)
         self.plan, columns = plan, plan.data.appliance_columns
         store = site.store.as_of(self.scope.imports)
-        self.grid = store.on_grid(self.scope.span_s, plan.data.interval_s, columns)
+        self.grid = store.on_grid(self.scope.span_s, plan.data.interval_s, [*SUPPLIES, *columns])
         local_times = pd.DatetimeIndex(self.grid.index).tz_convert(site.zone)
         dates = local_times.tz_localize(None).to_numpy().astype("M8[D]")
         series = Series(self.grid[LOAD].to_numpy(), self.grid[columns].to_numpy(), dates)
@@ -41,18 +42,18 @@ class Disaggregating(Participation):
         """From all days, since the mains is an input on test days too."""
         return typical_week(history_of_load(self.grid, self.site.zone))
 
-    def own_model(self, shared: Tensors) -> tuple[Stored, list[str], Tensors]:
+    def own_model(self, shared: Tensors) -> tuple[Stored, Findings, Tensors]:
         outcome = self.recipe.finish(shared)
-        appliances = self.plan.data.appliances
-        self.kept.save_estimates(estimates_table(self.grid, outcome.estimate_w, appliances))
-        return outcome.model.stored(), outcome.model.untrained, outcome.test_sums
+        self.kept.save_estimates(estimates := estimates_of(self.grid, outcome.model))
+        return outcome.model.stored(), estimates.findings, outcome.test_sums
 
     def extra_output(self, query: Query) -> Tensors:
         """The traces."""
         require(query.tensors, {})
         steps = TRACE_DAYS * 86_400 // self.plan.data.interval_s
         # With `other_w`, the sum would give away the solar and battery readings.
-        table = self.kept.estimates().tail(steps).dropna(subset=OTHER).drop(columns=OTHER)
+        table = self.kept.estimates().table.tail(steps).dropna(subset=OTHER)
+        table = table.reindex(columns=[MAINS, *self.plan.data.appliance_columns])
         return {
             "time_s": times_s_of(table),
             "power_w": table.fillna(UNKNOWN_W).to_numpy(np.float32),

@@ -10,6 +10,7 @@ from wattshed.datasites.release import Query, Refused
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
 from wattshed.models.curves import typical_week
+from wattshed.models.disaggregation.findings import Findings
 from wattshed.models.forecasting.forecaster import Forecaster
 from wattshed.models.forecasting.group import PAST_DAYS, home_share
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, WEEK, History, windows
@@ -56,10 +57,10 @@ class Forecasts(Participation):
         training = self.recipe.training
         return typical_week(training) if np.isfinite(training.demand_w).sum() >= WEEK else None
 
-    def own_model(self, shared: Tensors) -> tuple[Stored, list[str], Tensors]:
+    def own_model(self, shared: Tensors) -> tuple[Stored, Findings, Tensors]:
         own, dates = self.recipe.fine_tuned(shared), self.recipe.example_dates
         model = Forecaster.of(self.plan, own, dates[-1].item() if len(dates) else None)
-        return model.stored(), [], self.recipe.test_sums(shared, own)
+        return model.stored(), Findings(), self.recipe.test_sums(shared, own)
 
     def extra_output(self, query: Query) -> Tensors:
         """For the group's forecast: from every reading so far, up to the start of the day asked."""

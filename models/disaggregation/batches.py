@@ -5,36 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from wattshed.models.appliances import facts_of
-from wattshed.models.disaggregation.examples import Examples
-from wattshed.models.households import SIMULATED_APPLIANCES, simulate_home
+from wattshed.models.appliances import SIMULATED, facts_of, heads_for
+from wattshed.models.disaggregation.context import STEPS_A_BLOCK
+from wattshed.models.disaggregation.examples import DAY_S, Batch, Examples
+from wattshed.models.disaggregation.simulated import SimulatedHomes
 from wattshed.protocol.plan import DisaggregationPlan
 from wattshed.protocol.tensors import Array
 
-Batch = tuple[Array, Array]  # load_w [examples, steps], appliance_w [examples, steps, appliances]
-
-SIMULATED_HOMES = 100
-WINDOWS_PER_SIMULATED_HOME = 12
-RESCALING = (0.8, 1.25)
+RESCALING = (0.9, 1.1)
 RUNNING_DONOR_SHARE = 0.25
-DISTRACTED_SHARE = 0.3
+DISTRACTED_SHARE = 0.15
 
 
-def simulated_examples(plan: DisaggregationPlan, rng: Generator) -> Batch:
-    """Windows of many mock homes. An appliance that the simulator lacks is left unknown."""
-    window_steps, appliances = plan.model.window_steps, plan.data.appliances
-    steps = window_steps * WINDOWS_PER_SIMULATED_HOME
-    homes = [
-        simulate_home(rng, steps=steps, interval_s=plan.data.interval_s)
-        for _ in range(SIMULATED_HOMES)
-    ]
-
-    def windows(name: str) -> Array:
-        if name not in {"mains", *SIMULATED_APPLIANCES}:
-            return np.full_like(windows("mains"), np.nan)
-        return np.array([home[name] for home in homes], np.float32).reshape(-1, window_steps)
-
-    return windows("mains"), np.stack([windows(name) for name in appliances], axis=-1)
+def _shifted(batch: Batch, most_steps: int, rng: Generator) -> Batch:
+    """Turn each window round by some steps, so that nothing is learnt of where windows begin."""
+    count, steps = batch[0].shape
+    rows = np.arange(count)[:, None]
+    order = (np.arange(steps) + rng.integers(most_steps, size=(count, 1))) % steps
+    return batch[0][rows, order], batch[1][rows, order]
 
 
 def _swap_appliances(
@@ -59,26 +47,26 @@ def _swap_appliances(
     return load_w, appliance_w
 
 
-def _add_distractions(batch: Batch, simulated: Batch, rng: Generator) -> Batch:
-    """Add simulated loads that are none of the plan's appliances to some windows.
-
-    Otherwise any large load that a home rarely shows is taken for its dryer.
-    """
-    count = len(batch[0])
-    donors = rng.integers(len(simulated[0]), size=count)
-    rest_w = simulated[0][donors] - np.nansum(simulated[1][donors], axis=2)
-    rest_w -= rest_w.min(axis=1, keepdims=True)
-    return batch[0] + rest_w * (rng.random((count, 1)) < DISTRACTED_SHARE), batch[1]
+def _by_head(labels_w: Array, names: tuple[str, ...], heads: list[str]) -> Array:
+    head_w = np.full((*labels_w.shape[:2], len(heads)), np.nan, np.float32)
+    head_w[..., [heads.index(name) for name in names]] = labels_w
+    return head_w
 
 
 def batches(
-    examples: Examples, simulated: Batch | None, plan: DisaggregationPlan, rng: Generator
+    examples: Examples,
+    simulated: SimulatedHomes | None,
+    simulated_share: float,
+    plan: DisaggregationPlan,
+    rng: Generator,
 ) -> Iterator[Batch]:
-    training = plan.training
-    running = np.asarray((examples.appliance_w > facts_of(plan.data.appliances).on_w).any(axis=1))
-    metered = examples.metered
+    """Labelled by head. Simulated examples keep every standard head from being forgotten."""
+    training, appliances = plan.training, plan.data.appliances
+    heads, steps = heads_for(appliances), examples.load_w.shape[1]
+    most_shift = steps if steps * plan.data.interval_s == DAY_S else STEPS_A_BLOCK
+    running = np.asarray((examples.appliance_w > facts_of(appliances).on_w).any(axis=1))
     size = len(examples) if training.batch_size == "all" else training.batch_size
-    simulated_count = int(size * training.simulated_share) if simulated else 0
+    simulated_count = int(size * simulated_share) if simulated else 0
     while True:
         chosen = (
             np.arange(size)
@@ -88,9 +76,13 @@ def batches(
         batch = examples.load_w[chosen], examples.appliance_w[chosen]
         if training.swap_share:
             batch = _swap_appliances(batch, examples, running, training.swap_share, rng)
-        if simulated:
-            chosen = rng.integers(len(simulated[0]), size=simulated_count)
-            labels_w = np.where(metered, simulated[1][chosen], np.nan)
-            batch = np.concat([batch[0], simulated[0][chosen]]), np.concat([batch[1], labels_w])
-            batch = _add_distractions(batch, simulated, rng)
-        yield batch
+            batch = _shifted(batch, most_shift, rng)
+        load_w, head_w = batch[0], _by_head(batch[1], appliances, heads)
+        if simulated and simulated_count:
+            # Otherwise any large load that a home rarely shows is taken for its dryer.
+            distracted = rng.random((len(load_w), 1)) < DISTRACTED_SHARE
+            load_w = load_w + simulated.unnamed_w(len(load_w), steps, rng) * distracted
+            more_w, labels_w = simulated.examples(simulated_count, steps, rng)
+            load_w = np.concat([load_w, more_w])
+            head_w = np.concat([head_w, _by_head(labels_w, SIMULATED, heads)])
+        yield load_w, head_w

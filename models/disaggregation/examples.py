@@ -7,10 +7,14 @@ from typing import Self
 import numpy as np
 
 from wattshed.models.appliances import MAX_HOME_W, facts_of
+from wattshed.protocol.plan import DisaggregationModel
 from wattshed.protocol.tensors import Array
 
 MIN_OBSERVED_SHARE = 0.25
 METER_DRIFT_W = 20.0
+DAY_S = 86_400
+
+Batch = tuple[Array, Array]  # load_w [examples, steps], and its labels [examples, steps, columns]
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Examples:
     def metered(self) -> Array:
         """For each appliance, whether any example has a reading of it."""
         return np.asarray(np.isfinite(self.appliance_w).any(axis=(0, 1)))
+
+
+def window_steps_of(model: DisaggregationModel, interval_s: int) -> int:
+    """At most a day, since an example reads one date."""
+    return min(model.window_steps, DAY_S // interval_s)
 
 
 def plausible_load(load_w: Array) -> Array:

@@ -1,162 +1,133 @@
 """The networks that split a load into appliances. They know nothing of training or federation.
 
-Each has `forward(load_w)`, which gives watts by appliance, and `losses(load_w, appliance_w)`,
-which gives one loss per example. An unknown sub-meter reading adds nothing to a loss.
+Each gives, for every head and step, a distribution over the power: a mass at standby, beside a
+Laplace distribution for when the appliance runs.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wattshed.models.appliances import facts_of
+from wattshed.models.appliances import SIMULATED, STANDBY_W, facts_of, heads_for
+from wattshed.models.disaggregation.calibration import UNCALIBRATED
+from wattshed.models.disaggregation.context import STEPS_A_BLOCK, Context
 from wattshed.models.disaggregation.features import FEATURE_COUNT, features_of
-from wattshed.models.weights import seeded, weights_of
-from wattshed.protocol.plan import DisaggregationModel, DisaggregationPlan
-from wattshed.protocol.tensors import Array, Tensors
+from wattshed.models.weights import seeded
+from wattshed.protocol.plan import DisaggregationModel
 
-DILATIONS = (1, 2, 4, 8, 16, 32)
-MIN_SPREAD = 0.05
-ROUNDING = 1e-7  # by which the same starting weights may differ between processors
+OUTPUTS = 4
+MIN_SPREAD = 0.03
+MOST_FED_BACK = 3.0
+# Loads that are large and plain need little of the network's effort, and brief ones much.
+EMPHASIS = {"dishwasher": 2.0, "washer": 2.0, "microwave": 2.0, "solar": 0.3} | dict.fromkeys(
+    ("oven", "water_heater", "shower", "heating", "car"), 0.5
+)
+
+
+class Head(nn.Module):
+    """Its weights stay zero until something trains it."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(OUTPUTS, width))
+        self.bias = nn.Parameter(torch.zeros(OUTPUTS))
+        self.register_buffer("calibration", torch.tensor(UNCALIBRATED))
 
 
 class Heads(nn.Module):
-    """One linear head per appliance, in separate tensors so that each can be averaged apart."""
+    """Each in tensors of its own, so that it can be averaged apart."""
 
-    on_w: Tensor
     typical_w: Tensor
+    emphasis: Tensor
 
-    def __init__(self, appliances: Sequence[str], width: int, outputs: int) -> None:
+    def __init__(self, names: Sequence[str], width: int) -> None:
         super().__init__()
-        self.layers = [nn.Linear(width, outputs) for _ in appliances]
-        for name, layer in zip(appliances, self.layers, strict=True):
-            self.add_module(f"{name}_w", layer)
-        facts = facts_of(appliances)
-        self.register_buffer("on_w", torch.tensor(facts.on_w), persistent=False)
-        self.register_buffer("typical_w", torch.tensor(facts.typical_w), persistent=False)
+        self.names, self.each = list(names), [Head(width) for _ in names]
+        for name, head in zip(names, self.each, strict=True):
+            self.add_module(f"{name}_w", head)
+        self.register_buffer("typical_w", torch.tensor(facts_of(names).typical_w), persistent=False)
+        emphasis = torch.tensor([EMPHASIS.get(name, 1.0) for name in names])
+        self.register_buffer("emphasis", emphasis, persistent=False)
 
-    def forward(self, state: Tensor) -> Tensor:
-        """[..., width] to [outputs, ..., appliances]."""
-        weight = torch.stack([layer.weight for layer in self.layers], dim=1)
-        bias = torch.stack([layer.bias for layer in self.layers], dim=1)
-        outputs = functional.linear(state, weight.flatten(0, 1), bias.flatten())
-        return torch.unflatten(outputs, -1, bias.shape).movedim(-2, 0).contiguous()
-
-
-def appliance_of(tensor_name: str) -> str | None:
-    """The appliance whose head holds this tensor, or None where all appliances share it."""
-    module, *rest = tensor_name.split(".")
-    return rest[0].removesuffix("_w") if module == "heads" else None
+    def forward(self, state: Tensor, above_w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The log-odds of running, and the scaled power's centre and spread when it does."""
+        weight = torch.stack([head.weight for head in self.each], dim=1)
+        bias = torch.stack([head.bias for head in self.each], dim=1)
+        # In memory each output lies along time, which spares a copy and vectorises well.
+        outputs = torch.addmm(bias.view(-1, 1), weight.flatten(0, 1), state.flatten(0, 1).T).float()
+        odds, level, spread, share = outputs.view(*bias.shape, *above_w.shape).movedim(1, -1)
+        # A share of the load follows the mains exactly, at any size.
+        centre = functional.softplus(level) + share.sigmoid() * above_w[..., None] / self.typical_w
+        return odds, centre, functional.softplus(spread) + MIN_SPREAD
 
 
-def _per_example(losses: Tensor, appliance_w: Tensor) -> Tensor:
-    return (losses * appliance_w.isfinite()).mean(dim=(1, 2))
+class Network(nn.Module, ABC):
+    def __init__(self, model: DisaggregationModel, appliances: Sequence[str]) -> None:
+        super().__init__()
+        self.heads = Heads(heads_for(appliances), model.width)
+
+    @abstractmethod
+    def state(self, features: Tensor, above_w: Tensor) -> Tensor:
+        """What the heads read: [examples, steps, width]."""
+
+    def forward(self, load_w: Tensor, interval_s: float) -> tuple[Tensor, Tensor, Tensor]:
+        """[examples, steps] of watts to the heads' outputs, each [examples, steps, heads]."""
+        steps = load_w.shape[1]
+        padded_w = functional.pad(load_w, (0, -steps % STEPS_A_BLOCK), value=torch.nan)
+        features, above_w = features_of(padded_w, interval_s)
+        return self.heads.forward(self.state(features, above_w)[:, :steps], above_w[:, :steps])
+
+    def losses(self, load_w: Tensor, head_w: Tensor, interval_s: float) -> Tensor:
+        """One for each example. An unknown sub-meter reading adds nothing."""
+        odds, centre, spread = self.forward(load_w, interval_s)
+        running, power = (head_w > STANDBY_W).float(), head_w.nan_to_num() / self.heads.typical_w
+        switch = functional.binary_cross_entropy_with_logits(odds, running, reduction="none")
+        # Unweighted, the likelihood would neglect the steps whose power it finds hardest.
+        laplace = ((power - centre).abs() / spread + (2 * spread).log()) * spread.detach().sqrt()
+        counts = self.heads.emphasis * head_w.isfinite()
+        return (torch.addcmul(switch, running, laplace) * counts).mean(dim=(1, 2))
 
 
-class DeepAR(nn.Module):
-    """A recurrent network that gives a distribution over each appliance's power at each step.
+class DeepAR(Network):
+    """A recurrence that takes the load's context and the appliances' previous values.
 
-    The distribution is a mass at zero beside a Laplace distribution for when the appliance runs.
     Fed true previous values, DeepAR learns to copy them and fails in a home without sub-meters.
-    So the recurrence runs twice: first with the previous value masked, then fed its own estimate.
+    So it is fed its own first estimate, which the heads read off the context alone.
     """
 
     def __init__(self, model: DisaggregationModel, appliances: Sequence[str]) -> None:
-        super().__init__()
-        width = model.width
-        self.entry = nn.Conv1d(FEATURE_COUNT, width, 5, padding="same")
-        self.convolutions = nn.ModuleList(
-            nn.Conv1d(width, width, 3, dilation=dilation, padding=dilation)
-            for dilation in DILATIONS
-        )
+        super().__init__(model, appliances)
+        self.context, self.feedback = Context(model.width), nn.Linear(len(SIMULATED), model.width)
         cell = nn.LSTM if model.cell == "lstm" else nn.GRU
-        self.recurrence = cell(width + len(appliances) + 1, width, batch_first=True)
-        self.heads = Heads(appliances, 2 * width, outputs=3)
+        self.recurrence = cell(model.width, model.width, batch_first=True)
 
-    def _context(self, load_w: Tensor) -> Tensor:
-        context = functional.relu(self.entry(features_of(load_w).transpose(1, 2)))
-        for convolution in self.convolutions:
-            context = context + functional.relu(convolution(context))
-        return context.transpose(1, 2).contiguous()
-
-    def _distribution(self, context: Tensor, estimate_w: Tensor | None) -> Tensor:
-        """The log-odds of running, and the scaled power's centre and spread when it does."""
-        previous = context.new_zeros(*context.shape[:2], len(self.heads.layers) + 1)
-        if estimate_w is not None:
-            previous[:, 1:, :-1] = estimate_w[:, :-1].detach() / self.heads.typical_w
-            previous[:, 1:, -1] = 1
-        state, _ = self.recurrence(torch.cat([context, previous], dim=-1))
-        odds, centre, spread = self.heads(torch.cat([state, context], dim=-1))
-        return torch.stack(
-            [odds, functional.softplus(centre), functional.softplus(spread) + MIN_SPREAD]
-        )
-
-    def _both_passes(self, load_w: Tensor) -> tuple[Tensor, Tensor]:
-        context = self._context(load_w)
-        masked = self._distribution(context, None)
-        mean_w = masked[0].sigmoid() * masked[1] * self.heads.typical_w
-        return masked, self._distribution(context, mean_w)
-
-    def forward(self, load_w: Tensor) -> Tensor:
-        """The median, which is the estimate with the least absolute error."""
-        odds, centre, spread = self._both_passes(load_w)[1]
-        share_below = (1 - 0.5 / odds.sigmoid()).clamp(min=0)
-        return torch.clamp(centre + spread * (2 * share_below).log(), min=0) * self.heads.typical_w
-
-    def losses(self, load_w: Tensor, appliance_w: Tensor) -> Tensor:
-        running = (appliance_w > self.heads.on_w).float()
-        power = appliance_w.nan_to_num() / self.heads.typical_w
-
-        def surprise(distribution: Tensor) -> Tensor:
-            odds, centre, spread = distribution
-            switch = functional.binary_cross_entropy_with_logits(odds, running, reduction="none")
-            laplace = torch.abs(power - centre) / spread + torch.log(2 * spread)
-            return torch.addcmul(switch, running, laplace)
-
-        masked, fed_back = self._both_passes(load_w)
-        return _per_example((surprise(masked) + surprise(fed_back)) / 2, appliance_w)
+    def state(self, features: Tensor, above_w: Tensor) -> Tensor:
+        context = self.context(features)
+        with torch.no_grad():
+            odds, centre, _ = self.heads(context, above_w)
+            first = (odds.sigmoid() * centre)[..., : len(SIMULATED)].clamp(max=MOST_FED_BACK)
+        previous = self.feedback(functional.pad(first, (0, 0, 1, -1)))
+        state: Tensor = context + self.recurrence(context + previous)[0]
+        return state
 
 
-class PlainLSTM(nn.Module):
-    """Two LSTM layers that give one number per appliance, trained on its squared error."""
+class PlainLSTM(Network):
+    """Two LSTM layers on the same inputs."""
 
     def __init__(self, model: DisaggregationModel, appliances: Sequence[str]) -> None:
-        super().__init__()
-        self.recurrence = nn.LSTM(FEATURE_COUNT, model.width, num_layers=2, batch_first=True)
-        self.heads = Heads(appliances, model.width, outputs=1)
+        super().__init__(model, appliances)
+        self.entry = nn.Linear(FEATURE_COUNT, model.width)
+        self.recurrence = nn.LSTM(model.width, model.width, num_layers=2, batch_first=True)
 
-    def _scaled_power(self, load_w: Tensor) -> Tensor:
-        state, _ = self.recurrence(features_of(load_w))
-        power: Tensor = self.heads(state)[0]
-        return power
-
-    def forward(self, load_w: Tensor) -> Tensor:
-        power_w = self._scaled_power(load_w) * self.heads.typical_w
-        return power_w * (power_w > self.heads.on_w)
-
-    def losses(self, load_w: Tensor, appliance_w: Tensor) -> Tensor:
-        error = self._scaled_power(load_w) - appliance_w.nan_to_num() / self.heads.typical_w
-        return _per_example(error.square(), appliance_w)
-
-
-Network = DeepAR | PlainLSTM
+    def state(self, features: Tensor, above_w: Tensor) -> Tensor:
+        entry = functional.relu(self.entry(features))
+        state: Tensor = entry + self.recurrence(entry)[0]  # alone, the LSTM saturates and stalls
+        return state
 
 
 def build_network(model: DisaggregationModel, appliances: Sequence[str], seed: int = 0) -> Network:
     kind = DeepAR if model.network == "deepar" else PlainLSTM
     return seeded(lambda: kind(model, appliances), seed)
-
-
-def starting_weights(plan: DisaggregationPlan) -> Tensors:
-    return weights_of(build_network(plan.model, plan.data.appliances, plan.training.seed))
-
-
-def trained_heads(plan: DisaggregationPlan, weights: Tensors) -> Array:
-    """For each appliance, whether any home has trained its head. An untrained one gives noise."""
-    start = starting_weights(plan)
-    moved = {
-        appliance_of(name) for name in start if np.abs(weights[name] - start[name]).max() > ROUNDING
-    }
-    return np.array([name in moved for name in plan.data.appliances])

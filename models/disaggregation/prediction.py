@@ -1,40 +1,68 @@
 """Running a network over a series of any length, from the load alone."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
-from wattshed.models.disaggregation.examples import plausible_load
 from wattshed.models.disaggregation.networks import Network
 from wattshed.protocol.tensors import Array
 
-WINDOWS_AT_ONCE = 32
+STEPS_AT_ONCE = 4096
+MOST_OVERLAP_STEPS = 60
 
 
-def predict(network: Network, load_w: Array, window_steps: int, wanted: Array) -> Array:
-    """[steps] to [steps, appliances] of watts, unknown wherever the load is or it is not `wanted`.
+class Distribution(NamedTuple):
+    """Each is [heads, steps]."""
 
-    Windows overlap by half and fade into each other, so the result has no seams.
+    running: Array  # the chance that it runs
+    centre_w: Array
+    spread_w: Array
+
+    def quantile_w(self, share: Array | float) -> Array:
+        """The power that it stays under with this chance, or 0 where that falls on standby."""
+        above = np.minimum((1 - share) / self.running, 1)
+        nearer = np.minimum(above, 1 - above)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance_w = self.spread_w * np.log(2 * nearer)
+        return np.asarray(np.maximum(self.centre_w + np.copysign(distance_w, 0.5 - above), 0))
+
+
+def predict(
+    network: Network,
+    load_w: Array,
+    heads: Sequence[str],
+    *,
+    interval_s: int,
+    window_steps: int,
+    first_step: int = 0,
+) -> Distribution:
+    """Windows overlap and fade into each other, so the result has no seams.
+
+    They are laid out from step 0, so a step's answer does not depend on where a file begins.
     """
-    load_w = plausible_load(load_w)
-    half = window_steps // 2
-    halves = -(-len(load_w) // half) + 2
-    padded = np.full(halves * half, np.nan, np.float32)
-    padded[half : half + len(load_w)] = load_w
-    windows = torch.from_numpy(padded).unfold(0, 2 * half, half)
-    with_readings = windows.isfinite().any(dim=1).nonzero()[:, 0]
-    fade = torch.hann_window(2 * half)[:, None]
-    estimate_w = torch.zeros(halves, half, len(network.heads.layers))
-    with torch.no_grad():
-        for first in range(0, len(with_readings), WINDOWS_AT_ONCE):
-            chosen = with_readings[first : first + WINDOWS_AT_ONCE]
-            faded_w = network(windows[chosen]) * fade
-            estimate_w[chosen] += faded_w[:, :half]
-            estimate_w[chosen + 1] += faded_w[:, half:]
-    steps_w = estimate_w.flatten(0, 1)[half : half + len(load_w)].numpy()
-    return within_load(np.where(wanted, steps_w, np.nan), load_w)
-
-
-def within_load(estimate_w: Array, load_w: Array) -> Array:
-    """Shrink estimates wherever together they exceed what the home used."""
-    room = np.maximum(load_w, 0) / np.maximum(np.nansum(estimate_w, axis=1), 1e-6)
-    return np.asarray(estimate_w * np.minimum(room, 1)[:, None], np.float32)
+    overlap = min(window_steps // 2, MOST_OVERLAP_STEPS)
+    hop = window_steps - overlap
+    before = hop + first_step % hop
+    hops = -(-(before + len(load_w)) // hop) + 1
+    padded = np.full(hops * hop, np.nan, np.float32)
+    padded[before : before + len(load_w)] = load_w
+    windows = torch.from_numpy(padded).unfold(0, window_steps, hop)
+    rows = [network.heads.names.index(name) for name in heads]
+    rise = torch.hann_window(2 * overlap)[:overlap]
+    fade = torch.cat([rise, torch.ones(hop - overlap), 1 - rise])
+    blend = torch.from_numpy(
+        np.zeros((len(Distribution._fields), len(rows), hops, hop), np.float32)
+    )
+    with torch.inference_mode():
+        with_readings = windows.isfinite().any(dim=1).nonzero()[:, 0]
+        for chosen in filter(len, with_readings.split(STEPS_AT_ONCE // window_steps)):
+            for total, output in zip(blend, network(windows[chosen], interval_s), strict=True):
+                faded = output.permute(2, 0, 1)[rows] * fade
+                total[:, chosen] += faded[..., :hop]
+                total[:, chosen + 1, :overlap] += faded[..., hop:]
+    odds, centre, spread = blend.flatten(2)[..., before : before + len(load_w)]
+    typical_w = network.heads.typical_w[rows, None]
+    outputs = odds.clamp_(min=-30).sigmoid_(), centre.mul_(typical_w), spread.mul_(typical_w)
+    return Distribution(*(output.numpy() for output in outputs))

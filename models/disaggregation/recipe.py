@@ -1,28 +1,38 @@
 """The standard recipe for disaggregation: all that a study does with a home's readings."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from numpy.random import Generator
 
-from wattshed.models.disaggregation.batches import Batch, batches, simulated_examples
-from wattshed.models.disaggregation.disaggregator import Disaggregator
-from wattshed.models.disaggregation.examples import Examples, Series, cut_examples, without_outliers
-from wattshed.models.disaggregation.networks import (
-    appliance_of,
-    build_network,
-    trained_heads,
+from wattshed.models.appliances import SIMULATED
+from wattshed.models.disaggregation.batches import batches
+from wattshed.models.disaggregation.calibration import appliance_of, calibrated, with_standby
+from wattshed.models.disaggregation.disaggregator import SHARED, Disaggregator
+from wattshed.models.disaggregation.examples import (
+    Examples,
+    Series,
+    cut_examples,
+    window_steps_of,
+    without_outliers,
 )
-from wattshed.models.disaggregation.prediction import predict
-from wattshed.models.disaggregation.scores import SUMS, score_sums
-from wattshed.models.schedule import Lesson, fine_tuning_rates, split_by_time
+from wattshed.models.disaggregation.networks import build_network
+from wattshed.models.disaggregation.scores import SUMS
+from wattshed.models.disaggregation.simulated import SimulatedHomes
+from wattshed.models.disaggregation.starting import starting_weights
+from wattshed.models.schedule import Lesson, falling_rates, split_by_time
 from wattshed.models.training import train
 from wattshed.models.weights import load_weights, weights_of
 from wattshed.protocol.plan import DisaggregationPlan
-from wattshed.protocol.tensors import Array, Tensors
+from wattshed.protocol.tensors import Array, Tensors, flaw_in, shapes_of
 from wattshed.protocol.updates import make_update
+
+SIMULATED_HOMES = 120
+WINDOWS_A_SIMULATED_HOME = 6
+SIMULATION_FOR_ITSELF = 0.25  # a model that stays here need not suit other homes
+MOST_LOCAL_STEPS = 3  # times the fine-tuning's, so that a long study's finish stays short
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,7 @@ class Outcome:
     """What a home ends a study with."""
 
     model: Disaggregator
-    estimate_w: Array
-    test_sums: dict[str, Array]
+    test_sums: dict[str, Array]  # of each variant, and of the mix that is `kept`
 
 
 class Disaggregation:
@@ -42,69 +51,93 @@ class Disaggregation:
         self.site_seed = site_seed
         self.series = without_outliers(series, plan.data.appliances)
         self.training, self.validation, self.test = split_by_time(series.date, plan.data)
-        self.examples = cut_examples(self.series[self.training], plan.model.window_steps)
+        self.window_steps = window_steps_of(plan.model, plan.data.interval_s)
+        self.examples = cut_examples(self.series[self.training], self.window_steps)
         self.example_dates = self.examples.date
         self.network = build_network(plan.model, plan.data.appliances)
 
     def update(self, weights: Tensors, lesson: Lesson, round_number: int) -> Tensors:
         """Train from the shared weights, and give the change, weighted by the data behind it."""
         examples = self.examples[lesson.examples]
-        trained, loss = self._train(weights, examples, lesson.rates, round_number)
-        metered = dict(zip(self.plan.data.appliances, examples.metered, strict=True))
-        sizes = {
-            name: len(examples) * bool(metered.get(appliance_of(name) or "", True))
-            for name in weights
-        }
-        return make_update(weights, trained, sizes, loss)
+        trained, loss = self.trained(weights, examples, lesson.rates, round_number, to_share=True)
+        # A head that only the simulator taught here must not dilute what real meters teach.
+        sizes = {None: len(examples)} | dict.fromkeys(SIMULATED, int(bool(self._simulated)))
+        metered = np.compress(examples.metered, self.plan.data.appliances).tolist()
+        sizes |= dict.fromkeys(metered, len(examples))
+        by_tensor = {name: sizes.get(appliance_of(name), 0) for name in weights}
+        return make_update(weights, trained, by_tensor, loss)
 
     def validation_sums(self, weights: Tensors) -> Array:
-        return self._sums(weights, self.validation)
+        model = Disaggregator.shared(self.plan, weights)
+        return model.sums(self.series[self.validation], for_calibration=True)
 
     def finish(self, shared: Tensors) -> Outcome:
-        """Fine-tune, and keep the result for each appliance where validation shows it no worse."""
-        variants, improved = {"shared": shared}, np.zeros_like(self.examples.metered)
-        if len(self.examples) and (rates := fine_tuning_rates(self.plan)):
-            stage = self.plan.most_rounds + 1
-            variants["fine_tuned"], _ = self._train(shared, self.examples, rates, stage)
-            before, after = (
-                self.validation_sums(weights)[SUMS.index("error_w")]
-                for weights in variants.values()
-            )
-            finite = all(np.isfinite(tensor).all() for tensor in variants["fine_tuned"].values())
-            no_worse = (after <= before) | ~trained_heads(self.plan, shared)
-            improved = self.examples.metered & no_worse & finite
-        chosen = ["fine_tuned" if better else "shared" for better in improved]
-        model = Disaggregator.of(self.plan, variants, chosen)
-        test = self.series[self.test]
-        own_sums = score_sums(model.estimate(test.load_w), test.appliance_w, model.appliances)
-        test_sums = {"shared": self._sums(shared, self.test), "fine_tuned": own_sums}
-        return Outcome(model, model.estimate(self.series.load_w), test_sums)
+        """Keep, for each appliance that the home meters, the variant that validates best."""
+        plan, appliances = self.plan, self.plan.data.appliances
+        variants, errors_w = self._own_variants(shared) | {SHARED: shared}, []
+        for name, weights in variants.items():
+            sums = self.validation_sums(weights)
+            variants[name] = calibrated(weights, sums, appliances, plan.data.interval_s)
+            usable = np.isin(appliances, Disaggregator.shared(plan, weights).trained)
+            errors_w.append(np.where(usable, sums[SUMS.index("error_w")], np.inf))
+
+        def using(choice: Array | str) -> Disaggregator:
+            chosen = np.where(self.examples.metered & np.isin(choice, [*variants]), choice, SHARED)
+            return Disaggregator.of(plan, variants, chosen.tolist())
+
+        model = using(np.array([*variants])[np.argmin(errors_w, axis=0)])
+        scored = {name: using(name) for name in variants}
+        scored |= {SHARED: Disaggregator.shared(plan, shared), "kept": model}
+        test_sums = {name: one.sums(self.series[self.test]) for name, one in scored.items()}
+        return Outcome(model, {"fine_tuned": test_sums[SHARED]} | test_sums)
+
+    def _own_variants(self, shared: Tensors) -> dict[str, Tensors]:
+        """Local is what the home could have had alone, from as many steps up to a limit."""
+        training, stage = self.plan.training, self.plan.most_rounds + 1
+        if not (len(self.examples) and (tuning_steps := training.fine_tune_steps)):
+            return {}
+        all_steps = training.rounds * training.local_steps + tuning_steps
+        courses = {
+            "fine_tuned": (shared, tuning_steps),
+            "local": (starting_weights(self.plan), min(all_steps, MOST_LOCAL_STEPS * tuning_steps)),
+        }
+        variants = {}
+        for name, (start, steps) in courses.items():
+            rates = falling_rates(training.learning_rate, steps)
+            variants[name], _ = self.trained(start, self.examples, rates, stage, to_share=False)
+        return {name: one for name, one in variants.items() if not flaw_in(one, shapes_of(shared))}
 
     def _rng(self, stage: int) -> Generator:
         return np.random.default_rng([self.plan.training.seed, self.site_seed, stage])
 
     @cached_property
-    def _simulated(self) -> Batch | None:
-        wanted = self.plan.training.simulated_share
-        return simulated_examples(self.plan, self._rng(0)) if wanted else None
+    def _simulated(self) -> SimulatedHomes | None:
+        if not self.plan.training.simulated_share:
+            return None
+        steps, interval_s = WINDOWS_A_SIMULATED_HOME * self.window_steps, self.plan.data.interval_s
+        return SimulatedHomes(
+            self._rng(0), homes=SIMULATED_HOMES, steps=steps, interval_s=interval_s
+        )
 
-    def _train(
-        self, weights: Tensors, examples: Examples, rates: list[float], stage: int
+    def trained(
+        self,
+        weights: Tensors,
+        examples: Examples,
+        rates: list[float],
+        stage: int,
+        *,
+        to_share: bool,
     ) -> tuple[Tensors, float]:
-        load_weights(self.network, weights)
-        stream = batches(examples, self._simulated, self.plan, self._rng(stage))
+        """The weights after these steps, and their mean loss."""
+        data = self.plan.data
+        load_weights(self.network, with_standby(weights, examples.appliance_w, data.appliances))
+        share = self.plan.training.simulated_share * (1 if to_share else SIMULATION_FOR_ITSELF)
+        stream = batches(examples, self._simulated, share, self.plan, self._rng(stage))
         loss = train(
             self.network,
-            self.network.losses,
+            partial(self.network.losses, interval_s=data.interval_s),
             (tuple(map(torch.from_numpy, batch)) for batch in stream),
             rates,
             optimizer_name=self.plan.training.optimizer,
         )
         return weights_of(self.network), loss
-
-    def _sums(self, weights: Tensors, steps: slice) -> Array:
-        load_weights(self.network, weights)
-        part = self.series[steps]
-        trained = trained_heads(self.plan, weights)
-        estimate_w = predict(self.network, part.load_w, self.plan.model.window_steps, trained)
-        return score_sums(estimate_w, part.appliance_w, self.plan.data.appliances)

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from wattshed.models.forecasting.buildings import BUILDINGS, simulate_weather
 from wattshed.models.forecasting.forecaster import Description, Forecaster
 from wattshed.models.forecasting.history import DAY, HOLIDAY, History, weekdays
 from wattshed.models.forecasting.networks import STARTING_MODEL, build_network
 from wattshed.models.forecasting.views import Views, joined, views_at
 from wattshed.models.model_file import ModelFile
 from wattshed.models.schedule import falling_rates
+from wattshed.models.simulator.buildings import BUILDINGS
+from wattshed.models.simulator.weather import simulate_weather
 from wattshed.models.training import train
 from wattshed.models.weights import weights_of
 from wattshed.protocol.plan import ForecastModel

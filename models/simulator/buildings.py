@@ -1,4 +1,4 @@
-"""The building simulator: hourly demand of homes, blocks of flats and businesses, and weather."""
+"""The building simulator: hourly demand of homes, blocks of flats and businesses."""
 
 from collections.abc import Callable
 
@@ -7,38 +7,15 @@ from numpy.random import Generator
 from scipy.signal import lfilter
 
 from wattshed.models.forecasting.history import DAY, HOLIDAY, SATURDAY, SUNDAY, WEEK
-from wattshed.models.households import log_uniform
+from wattshed.models.simulator.chance import drift, log_uniform, stretches
 from wattshed.protocol.tensors import Array
 
 CLOCK = np.arange(DAY) + 0.5
 Building = Callable[[Generator, Array, Array], Array]  # from day types and outdoor temperature
 
 
-def _drift(rng: Generator, steps: int, memory: float) -> Array:
-    """Noise of unit spread that fades over `memory` steps."""
-    kept = np.exp(-1 / memory)
-    noise = rng.normal(0, np.sqrt(1 - kept**2), steps)
-    return np.asarray(lfilter([1], [1, -kept], noise, zi=[rng.normal() * kept])[0])
-
-
 def _bump(hour: float, width: float) -> Array:
     return np.asarray(np.exp(-0.5 * (((CLOCK - hour + 12) % DAY - 12) / width) ** 2))
-
-
-def _spells(rng: Generator, days: int, a_year: float, longest: int) -> Array:
-    """Whether each day lies in a spell, such as a trip away."""
-    inside = np.zeros(days, bool)
-    for start in rng.integers(days, size=rng.poisson(a_year * days / 365)):
-        inside[start : start + int(log_uniform(rng, 1, longest))] = True
-    return inside
-
-
-def simulate_weather(rng: Generator, days: int, first_day_of_year: float) -> Array:
-    """Outdoor temperature by hour."""
-    time = first_day_of_year + np.arange(days * DAY) / DAY
-    season = rng.uniform(7, 16) - rng.uniform(6, 12) * np.cos(2 * np.pi * (time - 15) / 365)
-    fronts = 3.5 * lfilter([1 / 12] * 12, [1], _drift(rng, days * DAY, 90))
-    return np.asarray(season + fronts - rng.uniform(2, 5) * np.cos(2 * np.pi * (time - 0.15)))
 
 
 def _routines(rng: Generator) -> Array:
@@ -64,7 +41,7 @@ def _habits(rng: Generator, day_types: Array) -> Array:
     for hours, size in ((DAY, rng.uniform(0, 0.4)), (WEEK, rng.uniform(0, 0.8) * rng.random())):
         repeats = weeks * WEEK // hours
         memory = log_uniform(rng, 2, 20) * WEEK / hours
-        habit = _drift(rng, hours * repeats, memory).reshape(hours, repeats).T
+        habit = drift(rng, hours * repeats, memory).reshape(hours, repeats).T
         if rng.random() < 0.4:  # all at once, not little by little
             habit = habit[
                 np.maximum.accumulate(np.arange(repeats) * (rng.random(repeats) < 1 / memory))
@@ -97,7 +74,7 @@ def _timed_load(rng: Generator, chance: Array) -> Array:
 
 
 def _solar(rng: Generator, days: int) -> Array:
-    clear = 1 / (1 + np.exp(-1.5 * _drift(rng, days * DAY, 20) - rng.uniform(0, 1)))
+    clear = 1 / (1 + np.exp(-1.5 * drift(rng, days * DAY, 20) - rng.uniform(0, 1)))
     return np.asarray(
         np.resize(np.maximum(_bump(12.7, rng.uniform(2, 3.3)) - 0.1, 0), days * DAY) * clear
     )
@@ -105,9 +82,9 @@ def _solar(rng: Generator, days: int) -> Array:
 
 def home(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
     days, hours = len(day_types), len(outdoor_c)
-    present = ~_spells(rng, days, rng.uniform(0, 10), 18)
+    present = ~stretches(rng, days, rng.uniform(0, 10), 18)
     activity = (_routines(rng)[day_types] * present[:, None]).ravel() * _habits(rng, day_types)
-    activity *= np.exp(rng.uniform(0.1, 0.6) * _drift(rng, hours, rng.uniform(1, 6)))
+    activity *= np.exp(rng.uniform(0.1, 0.6) * drift(rng, hours, rng.uniform(1, 6)))
     uses = rng.poisson(activity * log_uniform(rng, 0.2, 1.5))
     cooking_w = lfilter([0.7, 0.3], [1], rng.gamma(1.5 * uses + 1e-9, rng.uniform(200, 700)))
     demand_w = log_uniform(rng, 50, 400) * rng.lognormal(0, 0.12, hours)
@@ -125,7 +102,7 @@ def home(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
 def flats(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
     hours, homes = len(outdoor_c), log_uniform(rng, 4, 200)
     activity = _routines(rng)[day_types].ravel() * _habits(rng, day_types) ** rng.random()
-    activity *= np.exp(rng.uniform(0.02, 0.15) * _drift(rng, hours, log_uniform(rng, 2, 300)))
+    activity *= np.exp(rng.uniform(0.02, 0.15) * drift(rng, hours, log_uniform(rng, 2, 300)))
     uses = homes * activity * rng.uniform(0.2, 0.8)
     demand_w = homes * (rng.uniform(80, 300) + activity * 150) + rng.gamma(uses, 700)
     return np.asarray(demand_w + homes * _heating(rng, outdoor_c) * 500 * (rng.random() < 0.25))
@@ -152,12 +129,12 @@ def _opening_hours(rng: Generator) -> Array:
 
 def business(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
     days, hours = len(day_types), len(outdoor_c)
-    shut = _spells(rng, days, rng.uniform(0, 6) * rng.integers(2), 14)
+    shut = stretches(rng, days, rng.uniform(0, 6) * rng.integers(2), 14)
     busy = _opening_hours(rng)[np.where(shut, HOLIDAY, day_types)].ravel()
     level = log_uniform(rng, 0.05, 1) * np.resize(rng.lognormal(0, 0.08, DAY), hours) + busy
     for memory in ((1, 8), (8, 600)):
         size = log_uniform(rng, 0.02, 0.2) * (memory[0] == 1 or rng.random() < 0.5)
-        level *= np.exp(size * _drift(rng, hours, log_uniform(rng, *memory)))
+        level *= np.exp(size * drift(rng, hours, log_uniform(rng, *memory)))
     level *= rng.lognormal(0, log_uniform(rng, 0.005, 0.1), hours)
     level += _heating(rng, outdoor_c) * rng.uniform(0, 0.4) * (rng.random() < 0.3)
     return np.asarray(level * log_uniform(rng, 3000, 200_000))

@@ -1,0 +1,39 @@
+"""Writing tables as our own CSV."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from wattshed.protocol.files import write_output
+
+ROWS_AT_ONCE = 20_000
+
+
+def _as_written(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        with suppress(pa.ArrowInvalid):  # whole numbers are written several times as fast
+            return pc.cast(column, pa.int32())
+    if not pa.types.is_timestamp(column.type):
+        return column
+    seconds = pc.cast(pc.cast(column, pa.timestamp("s")), pa.string())
+    return pc.binary_join_element_wise(pc.replace_substring(seconds, " ", "T"), "Z", "")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """The index comes first, and times are in UTC."""
+    found = pa.Table.from_pandas(
+        table.reset_index(names=table.index.name or "timestamp"), preserve_index=False
+    )
+    buffer = io.BytesIO()
+    buffer.write(",".join(found.column_names).encode() + b"\n")
+    options = arrow_csv.WriteOptions(include_header=False, quoting_style="none")
+    for rows in found.to_batches(ROWS_AT_ONCE):
+        arrow_csv.write_csv(
+            pa.table([*map(_as_written, rows.columns)], found.column_names), buffer, options
+        )
+    write_output(path, buffer.getvalue())

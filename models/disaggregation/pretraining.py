@@ -1,0 +1,121 @@
+"""The starting model, trained on simulated homes alone so that every real one is a fair test.
+
+`python -m wattshed.models.disaggregation.pretraining [--device cuda]` rebuilds it.
+"""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from wattshed.models.disaggregation.calibration import (
+    COARSE_S,
+    UNCALIBRATED,
+    calibrated,
+    calibration_of,
+    with_calibration,
+)
+from wattshed.models.disaggregation.examples import DAY_S, Series, window_steps_of
+from wattshed.models.disaggregation.networks import build_network
+from wattshed.models.disaggregation.simulated import SimulatedHomes
+from wattshed.models.disaggregation.starting import (
+    INTERVALS_S,
+    STARTING_MODEL,
+    network_for,
+    standard_model,
+)
+from wattshed.models.training import train
+from wattshed.models.weights import weights_of
+from wattshed.protocol.plan import DisaggregationModel
+from wattshed.protocol.tensors import Tensors, flattened, to_bytes
+
+LEARNING_RATE = 0.003
+RATE_SHAPE = {0: 0.01, 0.01: 1, 0.3: 1, 1: 0}  # its share, by the share of steps taken
+POOL = 3000
+CALIBRATION_HOMES, CALIBRATION_DAYS = 200, 7
+MOST_OF_TRIVIAL = 0.75  # strict, since real homes are harder than the simulated ones
+
+
+class Course(NamedTuple):
+    """How one of the starting model's networks learns."""
+
+    intervals_s: Sequence[int]
+    days_a_home: int
+    examples_a_batch: int
+    steps: int
+
+
+COURSES = {
+    "fine": Course((60,), 2, 32, 24_000),
+    "coarse": Course((300, 600, 900, 900, 1800, 1800, 1800, 3600, 3600), 4, 96, 12_000),
+}
+
+
+def _batches(course: Course, rng: Generator, device: str) -> Iterator[list[Tensor]]:
+    finest_s = min(course.intervals_s)
+    steps = course.days_a_home * DAY_S // finest_s
+    homes = SimulatedHomes(rng, homes=min(POOL, course.steps), steps=steps, interval_s=finest_s)
+    while True:
+        homes.renew(int(rng.integers(len(homes.parts_w))), rng)
+        interval_s = int(rng.choice(course.intervals_s))
+        window_steps = window_steps_of(DisaggregationModel(), interval_s)
+        batch = homes.examples(course.examples_a_batch, window_steps, rng, interval_s // finest_s)
+        intervals_s = torch.full((course.examples_a_batch,), interval_s)
+        yield [*(torch.from_numpy(part).to(device) for part in batch), intervals_s]
+
+
+def pretrained(course: Course, device: str = "cpu") -> Tensors:
+    network = build_network(DisaggregationModel(), []).to(device)
+
+    def losses(load_w: Tensor, head_w: Tensor, intervals_s: Tensor) -> Tensor:
+        with torch.autocast(device, torch.bfloat16):
+            return network.losses(load_w, head_w, int(intervals_s[0]))
+
+    shares = np.interp(np.linspace(0, 1, course.steps), [*RATE_SHAPE], [*RATE_SHAPE.values()])
+    batches = _batches(course, np.random.default_rng(0), device)
+    train(network, losses, batches, (LEARNING_RATE * shares).tolist(), optimizer_name="muon")
+    return weights_of(network.cpu())
+
+
+def _calibration(weights: Tensors, interval_s: int) -> Tensors:
+    """From simulated homes that the network has not seen."""
+    rng, model, sums = np.random.default_rng(1), standard_model(weights, interval_s), []
+    steps = CALIBRATION_DAYS * DAY_S // interval_s
+    for _ in range(CALIBRATION_HOMES):
+        home = SimulatedHomes(rng, homes=1, steps=steps, interval_s=interval_s)
+        (load_w,), (labels_w,) = home.examples(1, steps, rng)
+        days = np.arange(steps) * interval_s // DAY_S
+        series = Series(load_w, labels_w[:, : len(model.appliances)], days)
+        sums.append(model.sums(series, for_calibration=True))
+    found = weights
+    for name in model.appliances:  # until it proves itself
+        found = with_calibration(found, name, folded=float(interval_s >= COARSE_S))
+    found = calibrated(found, np.sum(sums, 0), model.appliances, interval_s, MOST_OF_TRIVIAL)
+    for name in model.appliances:  # the simulator may widen a band, but is too easy to narrow one
+        tail = min(calibration_of(found, name).tail, UNCALIBRATED.tail)
+        found = with_calibration(found, name, tail=tail)
+    return {name: tensor for name, tensor in found.items() if tensor is not weights[name]}
+
+
+def packed(networks: dict[str, Tensors]) -> bytes:
+    """In half precision, which halves the file."""
+    groups = {
+        network: {name: tensor.astype(np.float16) for name, tensor in weights.items()}
+        for network, weights in networks.items()
+    }
+    for interval_s in INTERVALS_S:
+        groups[str(interval_s)] = _calibration(networks[network_for(interval_s)], interval_s)
+    return to_bytes(flattened(groups))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Rebuild the starting model.")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    device = parser.parse_args().device
+    torch.set_num_threads(1)
+    networks = {name: pretrained(course, device) for name, course in COURSES.items()}
+    STARTING_MODEL.write_bytes(packed(networks))
