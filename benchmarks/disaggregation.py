@@ -107,11 +107,11 @@ def accuracy_targets(scores: pd.DataFrame) -> list[Target]:
         targets.append(Target(f"{case}: worst appliance / always off", worst, 1))
         if least_f1:
             targets.append(Target(f"{case}: F1", ours["f1"]["mean"], 1, least_f1))
-    by_seed_w = scores["mae_w"].xs(
-        (UNSEEN, FEDERATED, "mean"), level=["case", "method", "appliance"]
-    )
-    share = by_seed_w.max() / mae_w[UNSEEN, STARTING, "mean"]
-    return [*targets, Target(f"{UNSEEN}: worst seed's MAE / {STARTING}'s", share, 1)]
+    worst_seed_w = scores["mae_w"].groupby(["case", "method", "appliance"]).max()
+    for case in (UNSEEN, REFIT):
+        share = worst_seed_w[case, FEDERATED, "mean"] / mae_w[case, STARTING, "mean"]
+        targets.append(Target(f"{case}: the worst seed's MAE, federated / {STARTING}", share, 1))
+    return targets
 
 
 def speed_targets(scratch: Path) -> list[Target]:

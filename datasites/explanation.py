@@ -77,8 +77,6 @@ def _what_leaves(plan: AnyPlan) -> str:
         f"Up to {plan.most_rounds} model updates learnt from your readings, each with its "
         "training loss and the amount of data behind it."
     ]
-    if not isinstance(plan, ForecastPlan):
-        lines[0] += " Each shows which appliances you meter, and their standby draw."
     if plan.clustering.method != "basic":
         lines.append(_clustering(plan))
     if "scores" in plan.outputs:

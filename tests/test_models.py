@@ -280,12 +280,12 @@ def test_each_metered_appliance_keeps_the_variant_that_validates_best():
         assert errors_w[variant][column] == min(one[column] for one in errors_w.values())
 
 
-def test_a_home_learns_its_own_standby():
+def test_a_homes_standby_is_in_its_own_model_and_not_in_the_shared_one():
     plan = tiny_plan()
     series = mock_series(plan, seed=0)
     series.appliance_w[:, 3] += 4
-    home = Disaggregation(plan, series, 0)
-    weights = apply_updates(
-        start := starting_weights(plan), home.update(start, first_lesson(home), 1)
-    )
-    assert calibration_of(weights, "microwave").standby_w == pytest.approx(4)
+    home, start = Disaggregation(plan, series, 0), starting_weights(plan)
+    shared = apply_updates(start, home.update(start, first_lesson(home), 1))
+    assert calibration_of(shared, "microwave").standby_w == 0
+    own = home.finish(shared).model
+    assert np.median(own.split(series.load_w, ["microwave"]).power_w[:, 3]) == pytest.approx(4)

@@ -48,8 +48,18 @@ def with_calibration(weights: Tensors, appliance: str, **changes: float) -> Tens
     return weights | {_tensor(appliance, "calibration"): np.array(changed, np.float32)}
 
 
+def with_doubt(weights: Tensors, appliance: str, log_odds: float) -> Tensors:
+    """A head that needs this much more evidence to say that its appliance runs."""
+    bias = weights[_tensor(appliance, "bias")].copy()
+    bias[0] -= log_odds
+    return weights | {_tensor(appliance, "bias"): bias}
+
+
 def with_standby(weights: Tensors, appliance_w: Array, appliances: Sequence[str]) -> Tensors:
-    """Each metered appliance's usual draw at rest, from [..., appliances] of readings."""
+    """Each metered appliance's usual draw at rest, from [..., appliances] of readings.
+
+    The mains does not show it, so it holds for this home alone.
+    """
     for name, power_w in zip(appliances, np.moveaxis(appliance_w, -1, 0), strict=True):
         if len(resting_w := power_w[power_w <= STANDBY_W]):
             weights = with_calibration(weights, name, standby_w=float(np.median(resting_w)))

@@ -18,6 +18,7 @@ from wattshed.models.disaggregation.calibration import (
     calibrated,
     calibration_of,
     with_calibration,
+    with_doubt,
 )
 from wattshed.models.disaggregation.examples import DAY_S, Series, window_steps_of
 from wattshed.models.disaggregation.networks import build_network
@@ -37,6 +38,9 @@ LEARNING_RATE = 0.003
 RATE_SHAPE = {0: 0.01, 0.01: 1, 0.3: 1, 1: 0}  # its share, by the share of steps taken
 POOL = 3000
 CALIBRATION_HOMES, CALIBRATION_DAYS = 200, 7
+# In log-odds. Toasters and coffee makers look much the same, so where a microwave is seldom used,
+# a near-even call is mostly a false alarm. This much adds under 2% to its error on simulated homes.
+MICROWAVE_DOUBT = 0.75
 MOST_OF_TRIVIAL = 0.75  # strict, since real homes are harder than the simulated ones
 
 
@@ -103,6 +107,7 @@ def _calibration(weights: Tensors, interval_s: int) -> Tensors:
 
 def packed(networks: dict[str, Tensors]) -> bytes:
     """In half precision, which halves the file."""
+    networks = networks | {"fine": with_doubt(networks["fine"], "microwave", MICROWAVE_DOUBT)}
     groups = {
         network: {name: tensor.astype(np.float16) for name, tensor in weights.items()}
         for network, weights in networks.items()

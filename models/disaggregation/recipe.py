@@ -76,6 +76,7 @@ class Disaggregation:
         plan, appliances = self.plan, self.plan.data.appliances
         variants, errors_w = self._own_variants(shared) | {SHARED: shared}, []
         for name, weights in variants.items():
+            weights = with_standby(weights, self.examples.appliance_w, appliances)
             sums = self.validation_sums(weights)
             variants[name] = calibrated(weights, sums, appliances, plan.data.interval_s)
             usable = np.isin(appliances, Disaggregator.shared(plan, weights).trained)
@@ -129,13 +130,12 @@ class Disaggregation:
         to_share: bool,
     ) -> tuple[Tensors, float]:
         """The weights after these steps, and their mean loss."""
-        data = self.plan.data
-        load_weights(self.network, with_standby(weights, examples.appliance_w, data.appliances))
+        load_weights(self.network, weights)
         share = self.plan.training.simulated_share * (1 if to_share else SIMULATION_FOR_ITSELF)
         stream = batches(examples, self._simulated, share, self.plan, self._rng(stage))
         loss = train(
             self.network,
-            partial(self.network.losses, interval_s=data.interval_s),
+            partial(self.network.losses, interval_s=self.plan.data.interval_s),
             (tuple(map(torch.from_numpy, batch)) for batch in stream),
             rates,
             optimizer_name=self.plan.training.optimizer,
