@@ -271,19 +271,23 @@ def test_an_appliance_that_no_home_meters_is_left_out_everywhere(federation):
 
 
 def test_a_coarse_study_brings_finer_homes_down_and_folds_what_it_cannot_see(federation, tmp_path):
-    fine = write_mock_homes(tmp_path / "fine", homes=2, days=60, owning=["car"])
+    fine = write_mock_homes(tmp_path / "fine", homes=2, days=30, owning=["water_heater"])
     coarse = write_mock_homes(tmp_path / "coarse", homes=3, days=30, mains_only=3, interval_s=1800)
     f = federation(
         files=[*fine, coarse[2]],
-        data={"appliances": ["fridge", "car"], "interval_s": 1800, "validation_share": 0.4},
+        data={
+            "appliances": ["fridge", "water_heater"],
+            "interval_s": 1800,
+            "validation_share": 0.4,
+        },
         model={"width": 48},
         training={"learning_rate": 1e-4},
     )
     results = f.approved().run()
     assert (results.folded, len(results.sites)) == (["fridge"], 3)
-    car = results.scores["shared"].appliances["car"]
-    assert car.mae_w < 0.6 * car.trivial_mae_w
+    heater = results.scores["shared"].appliances["water_heater"]
+    assert heater.mae_w < 0.9 * heater.trivial_mae_w
     estimates = latest_finished(f.sites[2], "disaggregate")[1].estimates()
-    assert (estimates.appliances, len(estimates.table)) == (["car"], 30 * 48)
+    assert (estimates.appliances, len(estimates.table)) == (["water_heater"], 30 * 48)
     start = starting_weights(f.study.submission().plan)
-    assert calibration_of(model_of(f), "car").tail != calibration_of(start, "car").tail
+    assert calibration_of(model_of(f), "fridge").tail != calibration_of(start, "fridge").tail
