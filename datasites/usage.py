@@ -11,7 +11,7 @@ from wattshed.models.appliances import facts_of
 from wattshed.protocol.plan import HOUR_S
 
 ALWAYS_ON = "always_on_w"
-QUIETEST_SHARE = 0.02  # not the very least, which a power cut or a glitch would set
+QUIETEST_SHARE = 0.02  # not the very least, which a glitch would set
 NIGHT_SHARE = 0.3
 MOST_OF_A_DAY_H = 18
 NO_RUNS = ("fridge", "lights")  # they switch all day long
@@ -19,6 +19,16 @@ NO_RUNS = ("fridge", "lights")  # they switch all day long
 
 def energy_kwh(power_w: pd.DataFrame, interval_s: int) -> "pd.Series[float]":
     return power_w.astype(float).sum() * interval_s / JOULES_PER_KWH
+
+
+def _quietest_w(
+    sources: pd.DataFrame, dates: pd.DatetimeIndex, solar_estimated: bool
+) -> "pd.Series[float]":
+    load_w = sources.sum(axis=1)
+    usable = load_w > 0  # not in a power cut
+    if solar_estimated:  # by day, the estimate's error would set the least
+        usable &= sources[SOLAR] <= sources[SOLAR].groupby(dates).transform("quantile", NIGHT_SHARE)
+    return load_w.where(usable).groupby(dates).quantile(QUIETEST_SHARE, interpolation="lower")
 
 
 def daily_usage(estimates: Estimates, zone: ZoneInfo) -> pd.DataFrame:
@@ -30,12 +40,10 @@ def daily_usage(estimates: Estimates, zone: ZoneInfo) -> pd.DataFrame:
     daily = by_day.sum().rename(columns=lambda name: name.removesuffix("_w") + "_kwh")
     daily *= estimates.interval_s / JOULES_PER_KWH
     daily.insert(0, "hours", by_day.size() * estimates.interval_s / HOUR_S)
-    load_w = sources.sum(axis=1)
-    if estimates.findings.solar_estimated:  # by day, the estimate's error would set the least
-        darkest_w = sources[SOLAR].groupby(dates).transform("quantile", NIGHT_SHARE)
-        load_w = load_w.where(sources[SOLAR] <= darkest_w)
-    quietest_w = load_w.groupby(dates).quantile(QUIETEST_SHARE, interpolation="lower")
-    daily[ALWAYS_ON] = quietest_w.clip(lower=0).where(daily["hours"] >= MOST_OF_A_DAY_H)
+    quietest_w = _quietest_w(sources, dates, estimates.findings.solar_estimated)
+    quietest_w = quietest_w.where(daily["hours"] >= MOST_OF_A_DAY_H)
+    # On many days, no step of a coarse meter catches the fridge and the heating both at rest.
+    daily[ALWAYS_ON] = quietest_w.rolling("7D", center=True).min()
     return daily.set_axis(pd.Index(pd.DatetimeIndex(daily.index).date, name="date")).round(3)
 
 

@@ -211,6 +211,14 @@ def test_days_are_the_zones_and_a_gap_adds_no_energy():
     }
 
 
+def test_always_on_ignores_a_power_cut_and_a_day_on_which_the_heating_never_rests():
+    times = pd.date_range("2025-01-01", periods=3 * 24, freq="h", tz="UTC", name="timestamp")
+    load_w = np.repeat([100.0, 900, 100], 24)
+    load_w[5:8] = 0
+    table = pd.DataFrame({"mains_w": load_w, "other_w": load_w}, times)
+    assert list(daily_usage(Estimates(table, 3600, Findings()), UTC)["always_on_w"]) == [100] * 3
+
+
 def test_a_pause_does_not_end_a_run():
     found = runs(known_split())
     assert found[["minutes", "kwh"]].to_numpy().tolist() == [[80, 2], [60, 2]]

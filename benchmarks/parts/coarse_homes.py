@@ -36,26 +36,17 @@ def _true_month_kwh(number: int) -> pd.Series:
 
 def print_monthly_energy(scratch: Path) -> float:
     """Returns the study's worst error, as a share of that of guessing the teachers' mean."""
-    everyone, teachers = scratch / "mock-homes", scratch / "mock-teachers"
+    everyone = scratch / "mock-homes"
     paths = write_mock_homes(
         everyone, homes=HOMES, days=DAYS, mains_only=HOMES - TEACHERS, interval_s=INTERVAL_S
     )
-    for folder in (everyone, teachers):  # they meter by the minute, and come down to the plan
-        write_mock_homes(folder, homes=TEACHERS, days=DAYS)
+    write_mock_homes(everyone, homes=TEACHERS, days=DAYS)  # by the minute, to come down to the plan
     data = {"appliances": APPLIANCES, "interval_s": INTERVAL_S, "test_share": 0.1}
     simulate("redd", everyone, scratch / "mock", data=data, training={"fine_tune_steps": 0})
-    alone = {"fine_tune_steps": 0, "simulated_share": 0, "learning_rate": 0.003}
-    simulate(
-        "redd", teachers, scratch / "blank", data=data, training=alone, model={"pretrained": False}
-    )
 
     truth = pd.DataFrame(map(_true_month_kwh, range(1, HOMES + 1)))
     guess, truth = truth[:TEACHERS].mean(), truth[TEACHERS:].reset_index(drop=True)
-    models = {
-        "starting model": None,
-        "taught by the 20 alone": Simulation(scratch / "blank").study_folder,
-        "the study": Simulation(scratch / "mock").study_folder,
-    }
+    models = {"the starting model": None, "the study": Simulation(scratch / "mock").study_folder}
     rows = {"true mean": truth.mean(), "error of the teachers' mean": (truth - guess).abs().mean()}
     for name, model in models.items():
         found = pd.DataFrame(
