@@ -9,7 +9,6 @@ from wattshed.lab.layout import Simulation
 from wattshed.lab.mock import write_hourly_buildings, write_mock_homes
 from wattshed.lab.simulation import prepare
 
-
 SEED = 3  # among these six homes, each of the plan's appliances has an owner
 
 

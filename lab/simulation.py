@@ -131,8 +131,8 @@ def _cores() -> int:
 
 
 @contextmanager
-def hosted(sites: list[Site]) -> Iterator[None]:
-    """Spread the sites over one worker process per core."""
+def hosted(sites: list[Site]) -> Iterator[int]:
+    """Spread the sites over one worker process per core, and give the most that share one."""
     count = min(_cores(), len(sites), MAX_WORKERS)
     groups = [sites[first::count] for first in range(count)]
     workers = [Worker([site.folder for site in group], quiet=True) for group in groups]
@@ -149,7 +149,7 @@ def hosted(sites: list[Site]) -> Iterator[None]:
     watcher = threading.Thread(target=fail_for_dead_workers, daemon=True)
     watcher.start()
     try:
-        yield
+        yield len(groups[0])
     finally:
         ended.set()
         watcher.join()
@@ -159,10 +159,10 @@ def hosted(sites: list[Site]) -> Iterator[None]:
 
 def run(simulation: Simulation, on_round: OnRound = lambda _: None) -> Results:
     sites = simulation.sites()
-    with hosted(sites):
+    with hosted(sites) as turns:
         from wattshed.orchestrator.running import run_study  # loads torch while the workers start
 
-        results = run_study(simulation.study(), on_round)
+        results = run_study(simulation.study(), on_round, turns=turns)
     for site in sites:
         sync_jobs(site, only_news=True)
     return results

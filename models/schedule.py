@@ -9,7 +9,6 @@ from wattshed.protocol.plan import Data, Plan
 from wattshed.protocol.tensors import Array
 
 FINAL_RATE_SHARE = 0.05
-FINE_TUNE_RATE_SHARE = 0.5
 
 
 def split_by_time(dates: Array, data: Data) -> tuple[slice, slice, slice]:
@@ -32,11 +31,6 @@ def decayed(rate: float, progress: float) -> float:
 
 def falling_rates(rate: float, steps: int) -> list[float]:
     return [decayed(rate, step / steps) for step in range(steps)]
-
-
-def fine_tuning_rates(plan: Plan) -> list[float]:
-    training = plan.training
-    return falling_rates(training.learning_rate * FINE_TUNE_RATE_SHARE, training.fine_tune_steps)
 
 
 @dataclass(frozen=True)

@@ -19,14 +19,15 @@ log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, turns: int = 1) -> None:
+        """`turns` is how many sites queue for one core, each with a deadline of its own."""
         self.study = study
         self.submission = submitted(study)
         self.plan = self.submission.plan
         self.progress = study.progress()
         self.exchange = Exchange(
             study.analyst.mailbox,
-            deadline_s=self.plan.federation.deadline_s,
+            deadline_s=self.plan.federation.deadline_s * turns,
             quorum=self.plan.federation.quorum,
             check=partial(flaw_in_answer, self.plan, as_sent=True),
             report=self.report,

@@ -61,10 +61,10 @@ def _collect_traces(engine: Engine, plan: DisaggregationPlan) -> None:
     engine.save()
 
 
-def run_study(study: Study, on_round: OnRound = lambda _: None) -> Results:
+def run_study(study: Study, on_round: OnRound = lambda _: None, *, turns: int = 1) -> Results:
     """Run or resume. On a finished study, this asks only for what is still missing."""
     with study.sole_runner():
-        engine = Engine(study)
+        engine = Engine(study, turns)
         plan, progress = engine.plan, engine.progress
         start, earlier = starting_point(study, plan)
         if plan.clustering.method != "basic" and study.clusters() is None:

@@ -3,7 +3,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from support import disaggregator_in, request_at, running, until
+from support import UTC, disaggregator_in, request_at, running, until, write_plan
 
 from wattshed.datasites import consent
 from wattshed.datasites.disaggregate import disaggregate
@@ -12,10 +12,12 @@ from wattshed.datasites.participation import Participation
 from wattshed.datasites.release import released_losses
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.runner import Runner
+from wattshed.lab import simulation
 from wattshed.lab.mock import write_mock_homes
 from wattshed.models.disaggregation.calibration import calibration_of
 from wattshed.models.tasks import starting_weights
 from wattshed.orchestrator import rounds
+from wattshed.orchestrator.exchange import Exchange
 from wattshed.orchestrator.running import run_study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.mailbox import Mailbox
@@ -291,3 +293,17 @@ def test_a_coarse_study_brings_finer_homes_down_and_folds_what_it_cannot_see(fed
     assert (estimates.appliances, len(estimates.table)) == (["water_heater"], 30 * 48)
     start = starting_weights(f.study.submission().plan)
     assert calibration_of(model_of(f), "fridge").tail != calibration_of(start, "fridge").tail
+
+
+def test_simulated_sites_that_queue_for_a_core_each_get_the_deadline(tmp_path, monkeypatch):
+    write_mock_homes(tmp_path / "data", homes=3, days=1)
+    prepared = simulation.prepare(
+        write_plan(tmp_path / "plan.toml"), tmp_path / "data", tmp_path / "out", UTC
+    )
+    waits_s, ask = set(), Exchange.ask
+    monkeypatch.setattr(simulation, "MAX_WORKERS", 1)
+    monkeypatch.setattr(
+        Exchange, "ask", lambda self, asked: waits_s.add(self.deadline_s) or ask(self, asked)
+    )
+    assert len(simulation.run(prepared).sites) == 3
+    assert waits_s == {3 * 60}

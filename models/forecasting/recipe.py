@@ -10,7 +10,7 @@ from wattshed.models.forecasting.history import DAY, History, windows
 from wattshed.models.forecasting.networks import build_network
 from wattshed.models.forecasting.scores import BASELINES, HORIZONS, SUMS, baselines_w, score_sums
 from wattshed.models.forecasting.views import Views, views_at, with_clock_changes
-from wattshed.models.schedule import Lesson, fine_tuning_rates, split_by_time
+from wattshed.models.schedule import Lesson, falling_rates, split_by_time
 from wattshed.models.training import train
 from wattshed.models.weights import load_weights, weights_of
 from wattshed.protocol.plan import ForecastPlan
@@ -20,6 +20,8 @@ from wattshed.protocol.updates import make_update
 VALIDATION_ORIGINS = 128
 VALIDATED_LEADS = np.array([0, 3, 11, 23])
 FINE_TUNING_ORIGINS = 1024
+
+FINE_TUNE_RATE_SHARE = 0.5
 
 
 class Forecasting:
@@ -64,7 +66,11 @@ class Forecasting:
 
     def fine_tuned(self, shared: Tensors) -> Tensors:
         """The building's own weights, unless they do worse on its validation days."""
-        if not (len(self.examples) and (rates := fine_tuning_rates(self.plan))):
+        training = self.plan.training
+        rates = falling_rates(
+            training.learning_rate * FINE_TUNE_RATE_SHARE, training.fine_tune_steps
+        )
+        if not (len(self.examples) and rates):
             return shared
         lesson = Lesson(np.arange(len(self.examples)), rates)
         tuned, _ = self._train(shared, lesson, self.plan.most_rounds + 1)
