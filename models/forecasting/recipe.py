@@ -20,7 +20,6 @@ from wattshed.protocol.updates import make_update
 VALIDATION_ORIGINS = 128
 VALIDATED_LEADS = np.array([0, 3, 11, 23])
 FINE_TUNING_ORIGINS = 1024
-
 FINE_TUNE_RATE_SHARE = 0.5
 
 
