@@ -20,7 +20,7 @@ from parts.citylearn import (
 )
 from parts.running import simulate
 from wattshed.lab.layout import Simulation
-from wattshed.models.schedule import FINE_TUNE_RATE_SHARE
+from wattshed.models.forecasting.recipe import FINE_TUNE_RATE_SHARE
 from wattshed.protocol.plan import read_plan
 
 ROUNDS, LOCAL_STEPS = 100, 10
