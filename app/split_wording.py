@@ -4,13 +4,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from wattshed.app.wording import MODEL_NAMES, Rows, figure, left_out_notes
+from wattshed.app.wording import MODEL_NAMES, Rows, figure, left_out_notes, split_scores
 from wattshed.datasites.estimates import OTHER, WHY_UNSPLIT, Estimates
 from wattshed.datasites.readings import MAINS
 from wattshed.datasites.usage import ALWAYS_ON, energy_kwh
 from wattshed.models.answers import AnyScores
 from wattshed.models.disaggregation.findings import Findings
-from wattshed.models.disaggregation.scores import Scores
 
 HOURS_A_YEAR = 8766
 VARIANT_NAMES = {"local": "Local only"} | {n: MODEL_NAMES[n] for n in ("shared", "fine_tuned")}
@@ -21,7 +20,7 @@ JOINING_KEY = (
 
 
 def label(column: str) -> str:
-    return column.removesuffix("_w").removesuffix("_kwh").replace("_", " ")
+    return column.removesuffix("_w").replace("_", " ")
 
 
 def split_notes(estimates: Estimates) -> list[str]:
@@ -62,13 +61,9 @@ def always_on_summary(daily: pd.DataFrame) -> str:
     return f"Always on: {power_w:,.0f} W, or {power_w * HOURS_A_YEAR / 1000:,.0f} kWh a year."
 
 
-def _variant_scores(scores: Mapping[str, AnyScores]) -> dict[str, Scores]:
-    return {name: one for name, one in scores.items() if isinstance(one, Scores)}
-
-
 def joining_rows(scores: Mapping[str, AnyScores], findings: Findings) -> Rows:
     """None where the home had no sub-meters to train on."""
-    if "local" not in (found := _variant_scores(scores)):
+    if "local" not in (found := split_scores(scores)):
         return []
     return [
         {"Appliance": label(name)}
@@ -83,7 +78,7 @@ def joining_rows(scores: Mapping[str, AnyScores], findings: Findings) -> Rows:
 
 
 def joining_verdict(scores: Mapping[str, AnyScores]) -> str:
-    found = _variant_scores(scores)
+    found = split_scores(scores)
     alone_w, kept_w = (round(found[name].mean.mae_w, 1) for name in ("local", "kept"))
     answer = "Yes" if kept_w < alone_w else "No"
     return f"{answer}: the mean error is {kept_w} W with what you keep, and {alone_w} W alone."

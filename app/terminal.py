@@ -25,6 +25,7 @@ from wattshed.datasites.inspection import Inspection
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.site import Site
+from wattshed.models.answers import AnyScores
 from wattshed.orchestrator.group_forecast import GroupForecast
 from wattshed.orchestrator.progress import Round
 from wattshed.orchestrator.requests import SiteStatus, submitted
@@ -66,14 +67,19 @@ def print_requests(site: Site) -> None:
     print(f"To read one: wattshed site show {site.folder} NUMBER" if rows else "No requests yet.")
 
 
+def _print_scores(task: str, scores: dict[str, AnyScores]) -> None:
+    console = plain_console()
+    if rows := score_rows(scores):
+        print_table(rows, numbers=True)
+        console.print(SCORES_KEY[task], style="dim")
+    console.print(verdict(task, scores))
+
+
 def print_results(results: Results) -> None:
     console = plain_console()
     console.print(f"\n{results.title}", style="bold")
     console.print(study_summary(results))
-    if rows := score_rows(results.scores):
-        print_table(rows, numbers=True)
-        console.print(SCORES_KEY[results.task], style="dim")
-    console.print(verdict(results.task, results.scores))
+    _print_scores(results.task, results.scores)
 
 
 def print_own_results(site: Site) -> None:
@@ -81,10 +87,7 @@ def print_own_results(site: Site) -> None:
     finished = [found[1].results() for task in SCORES_KEY if (found := latest_finished(site, task))]
     for results in finished:
         console.print(printable(results.title), style="bold")
-        if rows := score_rows(results.scores):
-            print_table(rows, numbers=True)
-            console.print(SCORES_KEY[results.task], style="dim")
-        console.print(verdict(results.task, results.scores))
+        _print_scores(results.task, results.scores)
         if rows := joining_rows(results.scores, results.findings):
             console.print(f"\nDid joining help me? {joining_verdict(results.scores)}")
             print_table(rows, numbers=True)

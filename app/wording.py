@@ -78,11 +78,14 @@ def _forecast_rows(scores: dict[str, ForecastScores]) -> Rows:
     return rows
 
 
+def split_scores(scores: Mapping[str, AnyScores]) -> dict[str, Scores]:
+    return {name: one for name, one in scores.items() if isinstance(one, Scores)}
+
+
 def score_rows(scores: Mapping[str, AnyScores]) -> Rows:
     """The last row is that of the sites' own models, over all appliances."""
-    splits = {name: one for name, one in scores.items() if isinstance(one, Scores)}
     forecasts = {name: one for name, one in scores.items() if isinstance(one, ForecastScores)}
-    return _appliance_rows(splits) or _forecast_rows(forecasts)
+    return _appliance_rows(split_scores(scores)) or _forecast_rows(forecasts)
 
 
 def verdict(task: str, scores: Mapping[str, AnyScores]) -> str:

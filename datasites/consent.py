@@ -19,11 +19,10 @@ from wattshed.datasites.requests import (
 from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.periods import midnight_s
-from wattshed.protocol.plan import Data
+from wattshed.protocol.plan import DAY_S, Data
 from wattshed.protocol.request import Files, revision_of, runnable_plan
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
 
-DAY_S = 86_400
 NO_DAYS = 0.0, 0.0
 
 

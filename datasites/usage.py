@@ -17,6 +17,10 @@ MOST_OF_A_DAY_H = 18
 NO_RUNS = ("fridge", "lights")  # they switch all day long
 
 
+def kwh_column(column: str) -> str:
+    return column.removesuffix("_w") + "_kwh"
+
+
 def energy_kwh(power_w: pd.DataFrame, interval_s: int) -> "pd.Series[float]":
     return power_w.astype(float).sum() * interval_s / JOULES_PER_KWH
 
@@ -37,7 +41,7 @@ def daily_usage(estimates: Estimates, zone: ZoneInfo) -> pd.DataFrame:
     sources = estimates.sources[known]
     dates = pd.DatetimeIndex(sources.index).tz_convert(zone).tz_localize(None).normalize()
     by_day = pd.concat([sources, estimates.uses[known]], axis=1).astype(float).groupby(dates)
-    daily = by_day.sum().rename(columns=lambda name: name.removesuffix("_w") + "_kwh")
+    daily = by_day.sum().rename(columns=kwh_column)
     daily *= estimates.interval_s / JOULES_PER_KWH
     daily.insert(0, "hours", by_day.size() * estimates.interval_s / HOUR_S)
     quietest_w = _quietest_w(sources, dates, estimates.findings.solar_estimated)

@@ -49,8 +49,7 @@ class Facts(NamedTuple):
 
 
 def facts_of(names: Sequence[str]) -> Facts:
-    rows = np.array([_KNOWN.get(name, _ANY_OTHER) for name in names], np.float32)
-    return Facts(*rows.reshape(-1, len(Facts._fields)).T)
+    return Facts(*np.array([_KNOWN.get(name, _ANY_OTHER) for name in names], np.float32).T)
 
 
 def heads_for(appliances: Sequence[str]) -> list[str]:

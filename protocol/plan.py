@@ -29,6 +29,7 @@ MAX_CLUSTERS = 32
 MAX_CENTROID_NUMBERS = 3_500_000  # twice as many 8-byte numbers fit one message
 NOT_APPLIANCES = ("mains", "solar", "battery", "other")
 HOUR_S = 3600
+DAY_S = 24 * HOUR_S
 
 Day = Annotated[date, Field(ge=date(1970, 1, 1), lt=date(2100, 1, 1))]
 Rounds = Annotated[int, Field(ge=1, le=10_000)]

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from wattshed.app.split_wording import label
 from wattshed.datasites.estimates import OTHER, Estimates
 from wattshed.datasites.readings import MAINS
+from wattshed.datasites.usage import kwh_column
 
 # From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.
 COLOURS = {
@@ -85,7 +86,7 @@ def energy_by_appliance(energy_kwh: "pd.Series[float]") -> go.Figure:
 def energy_by_day(daily: pd.DataFrame, columns: Sequence[str]) -> go.Figure:
     figure = go.Figure().update_layout(barmode="stack")
     for column, colour in _colours(columns).items():
-        kwh = daily[column.removesuffix("_w") + "_kwh"].round(2)
+        kwh = daily[kwh_column(column)].round(2)
         figure.add_bar(x=daily.index, y=kwh, name=label(column), marker_color=colour)
     return _laid_out(figure, x="", y="Energy (kWh)", height=340)
 

@@ -7,12 +7,11 @@ from typing import Self
 import numpy as np
 
 from wattshed.models.appliances import MAX_HOME_W, facts_of
-from wattshed.protocol.plan import DisaggregationModel
+from wattshed.protocol.plan import DAY_S, DisaggregationModel
 from wattshed.protocol.tensors import Array
 
 MIN_OBSERVED_SHARE = 0.25
 METER_DRIFT_W = 20.0
-DAY_S = 86_400
 
 Batch = tuple[Array, Array]  # load_w [examples, steps], and its labels [examples, steps, columns]
 

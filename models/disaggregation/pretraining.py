@@ -20,7 +20,7 @@ from wattshed.models.disaggregation.calibration import (
     with_calibration,
     with_doubt,
 )
-from wattshed.models.disaggregation.examples import DAY_S, Series, window_steps_of
+from wattshed.models.disaggregation.examples import Series, window_steps_of
 from wattshed.models.disaggregation.networks import build_network
 from wattshed.models.disaggregation.simulated import SimulatedHomes
 from wattshed.models.disaggregation.starting import (
@@ -31,7 +31,7 @@ from wattshed.models.disaggregation.starting import (
 )
 from wattshed.models.training import train
 from wattshed.models.weights import weights_of
-from wattshed.protocol.plan import DisaggregationModel
+from wattshed.protocol.plan import DAY_S, DisaggregationModel
 from wattshed.protocol.tensors import Tensors, flattened, to_bytes
 
 LEARNING_RATE = 0.003
