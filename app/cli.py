@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from wattshed.app.commands import files, lab, site, study
+from wattshed.app.commands import audit, files, lab, site, study
 from wattshed.protocol.errors import InputError
 
 BAD_INPUT = 2
@@ -30,6 +30,7 @@ for command in (
     app.command()(command)
 app.add_typer(site.app, name="site")
 app.add_typer(study.app, name="study")
+app.add_typer(audit.app, name="audit")
 app.add_typer(lab.data_app, name="data")
 
 
@@ -45,7 +46,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
     log = logging.getLogger("wattshed")
     log.setLevel(logging.INFO)
-    log.handlers = [_ToStderr()]
+    log.handlers, log.propagate = [_ToStderr()], False  # Opacus gives the root a handler too
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         app(prog_name="wattshed")

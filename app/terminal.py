@@ -26,6 +26,7 @@ from wattshed.datasites.requests import all_requests
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.site import Site
 from wattshed.models.answers import AnyScores
+from wattshed.orchestrator.advice import warning_for
 from wattshed.orchestrator.group_forecast import GroupForecast
 from wattshed.orchestrator.progress import Round
 from wattshed.orchestrator.requests import SiteStatus, submitted
@@ -67,7 +68,7 @@ def print_requests(site: Site) -> None:
     print(f"To read one: wattshed site show {site.folder} NUMBER" if rows else "No requests yet.")
 
 
-def _print_scores(task: str, scores: dict[str, AnyScores]) -> None:
+def print_scores(task: str, scores: dict[str, AnyScores]) -> None:
     console = plain_console()
     if rows := score_rows(scores):
         print_table(rows, numbers=True)
@@ -75,11 +76,17 @@ def _print_scores(task: str, scores: dict[str, AnyScores]) -> None:
     console.print(verdict(task, scores))
 
 
+def warn_if_too_small(study: Study) -> None:
+    if warning := warning_for(study):
+        print(warning, flush=True)
+
+
 def print_results(results: Results) -> None:
     console = plain_console()
     console.print(f"\n{results.title}", style="bold")
     console.print(study_summary(results))
-    _print_scores(results.task, results.scores)
+    if not results.one_score:
+        print_scores(results.task, results.scores)
 
 
 def print_own_results(site: Site) -> None:
@@ -87,7 +94,7 @@ def print_own_results(site: Site) -> None:
     finished = [found[1].results() for task in SCORES_KEY if (found := latest_finished(site, task))]
     for results in finished:
         console.print(printable(results.title), style="bold")
-        _print_scores(results.task, results.scores)
+        print_scores(results.task, results.scores)
         if rows := joining_rows(results.scores, results.findings):
             console.print(f"\nDid joining help me? {joining_verdict(results.scores)}")
             print_table(rows, numbers=True)
@@ -118,10 +125,10 @@ def print_group_forecast(forecast: GroupForecast) -> None:
 
 
 def _round_line(done: Round, rounds: int) -> str:
-    return (
-        f"Round {done.number}/{rounds}  sites {done.sites_answered}/{done.sites_asked}  "
-        f"loss {done.loss:.3f}  error {figure(done.validation_error, '.0%')}"
-    )
+    line = f"Round {done.number}/{rounds}  sites {done.sites_answered}/{done.sites_asked}"
+    if done.loss is None:
+        return line
+    return f"{line}  loss {done.loss:.3f}  error {figure(done.validation_error, '.0%')}"
 
 
 def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:

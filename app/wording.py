@@ -116,12 +116,25 @@ def _clusters_note(results: "Results") -> str:
     return f" Sites in each final cluster: {', '.join(sizes)}."
 
 
+def _one_score_note(results: "Results") -> str:
+    if (score := results.one_score) is None:
+        return ""
+    if score.error is None:
+        return " The test days are too few to give a score."
+    noise = f", give or take {score.doubt:.0%} from noise" if score.doubt else ""
+    return f" The shared model's error is {score.error:.0%} of the baseline's{noise}."
+
+
 def study_summary(results: "Results") -> str:
     ending = "reached its target after" if results.reached_target else "ran"
     kept = "the last" if results.method == "adaptive" else f"round {results.best_round}"
+    privacy = (
+        "without differential privacy" if results.privacy == "none" else f"at {results.privacy}"
+    )
     return (
-        f"The study {ending} {len(results.rounds)} rounds without differential privacy, and kept "
-        f"{kept}. Sites that took the finished model: {len(results.sites)}."
+        f"The study {ending} {len(results.rounds)} rounds {privacy}, and kept {kept}. Sites that "
+        f"took the finished model: {len(results.sites)}. Sites scored: {len(results.scored)}."
+        + _one_score_note(results)
         + _clusters_note(results)
         + "".join(f" {note}" for note in left_out_notes(results.untrained, results.folded))
     )

@@ -5,7 +5,9 @@ import sqlite3
 import time
 from contextlib import suppress
 from datetime import timedelta
+from typing import NamedTuple
 
+from wattshed.datasites.ledger import require_room
 from wattshed.datasites.readings import Span, grid_edges_s
 from wattshed.datasites.release import released_so_far
 from wattshed.datasites.requests import (
@@ -21,6 +23,7 @@ from wattshed.protocol.errors import InputError
 from wattshed.protocol.periods import midnight_s
 from wattshed.protocol.plan import DAY_S, Data
 from wattshed.protocol.request import Files, revision_of, runnable_plan
+from wattshed.protocol.sandbox.running import obstacle
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
 
 NO_DAYS = 0.0, 0.0
@@ -74,7 +77,8 @@ def receive(site: Site, analyst: str, study: str, files: Files) -> None:
             (analyst, study, json.dumps(files)),
         )
         try:
-            runnable_plan(files)
+            if runnable_plan(files).custom and (why := obstacle(site.folder)):
+                raise ValueError(f"The site cannot run custom code, as {why}.")
         except ValueError as cause:
             request = request_from(db, analyst, study)
             assert request is not None
@@ -104,6 +108,8 @@ def scope_asked(site: Site, request: Request) -> Scope | None:
     plan, imports = request.plan(), site.store.imports()
     store, interval_s = site.store.as_of(imports), plan.data.interval_s
     span = store.span_s(interval_s, within=days_asked(site, plan.data))
+    if span is None and plan.dp_sgd and imports:
+        span = NO_DAYS  # or else a standing rule's silence would tell that those days are missing
     if span is None and plan.task == "forecast" and store.span_s(interval_s):
         span = NO_DAYS  # a newcomer has only later readings, and still gets the model
     return Scope(imports=imports, span_s=span) if span else None
@@ -113,7 +119,7 @@ def approve(
     site: Site,
     request: Request,
     *,
-    accept_no_privacy: bool,
+    accept_no_privacy: bool = False,
     share_traces: bool = False,
     share_forecasts: bool = False,
     days: float | None = None,
@@ -135,12 +141,14 @@ def approve(
     if share_forecasts and "group_forecast" not in plan.outputs:
         raise InputError("This study makes no group forecast. Leave out --share-forecasts.")
     scope = scope_asked(site, request)
-    if scope is None:
+    useless = scope and plan.dp_sgd and scope.span_s == NO_DAYS and plan.task != "forecast"
+    if scope is None or (useless and not by_rule):
         raise InputError(
             f"This site has no readings at {plan.data.interval_s} s or finer on the days that "
             "this study asks for. Add some with `wattshed site add`, or reject the request."
         )
-    grid_edges_s(*scope.span_s, plan.data.interval_s)  # refuses a span too long to train on
+    span_s = days_asked(site, plan.data) if plan.dp_sgd else scope.span_s
+    grid_edges_s(*span_s, plan.data.interval_s)  # refuses a span too long to train on
     days = min(days or plan.about.approval_days, plan.about.approval_days)
     approval = Approval(
         digest=request.digest,
@@ -151,6 +159,7 @@ def approve(
         by_rule=by_rule,
     )
     with site.database.transaction() as db:
+        require_room(db, request)
         _decide(db, request, "approved", approval=approval)
     return approval
 
@@ -177,14 +186,9 @@ def revoke(site: Site, request: Request, reason: str = "") -> bool:
 
 def add_rule(site: Site, enrolment: Enrolment, *, accept_no_privacy: bool, days: float) -> None:
     """Approve this analyst's standard code unasked. A rule follows the key and shares no extras."""
-    if not accept_no_privacy:
-        raise InputError(
-            "Studies have no differential privacy, so what leaves could reveal your readings. "
-            "Add --accept-no-privacy if you agree to that for all of this analyst's studies."
-        )
     with site.database.transaction() as db:
-        expires_s = time.time() + days * DAY_S
-        db.execute("INSERT OR REPLACE INTO rules VALUES (?, ?)", (enrolment.analyst, expires_s))
+        rule = enrolment.analyst, time.time() + days * DAY_S, accept_no_privacy
+        db.execute("INSERT OR REPLACE INTO rules VALUES (?, ?, ?)", rule)
 
 
 def remove_rule(site: Site, enrolment: Enrolment) -> None:
@@ -193,16 +197,29 @@ def remove_rule(site: Site, enrolment: Enrolment) -> None:
             raise InputError(f"No rule names {enrolment.name}. See `wattshed site rule list`.")
 
 
-def live_rules(site: Site) -> dict[str, float]:
-    """When each analyst's rule expires."""
+class Rule(NamedTuple):
+    expires_s: float
+    accepts_no_privacy: bool
+
+
+def live_rules(site: Site) -> dict[str, Rule]:
+    """By analyst."""
     with site.database.transaction() as db:
-        return dict(db.execute("SELECT * FROM rules WHERE expires_s > ?", (time.time(),)))
+        rows = db.execute("SELECT * FROM rules WHERE expires_s > ?", (time.time(),))
+        return {analyst: Rule(expires_s, bool(accepts)) for analyst, expires_s, accepts in rows}
 
 
 def apply_rules(site: Site) -> None:
     rules = live_rules(site)
     for request in all_requests(site):
-        if request.decision == "waiting" and request.analyst in rules:
-            days_left = (rules[request.analyst] - time.time()) / DAY_S
-            with suppress(InputError):  # such as no readings yet: it waits for the owner
-                approve(site, request, accept_no_privacy=True, days=days_left, by_rule=True)
+        if request.decision == "waiting" and (rule := rules.get(request.analyst)):
+            days = (rule.expires_s - time.time()) / DAY_S
+            with suppress(InputError):  # such as no readings yet, or no budget: the owner decides
+                if not request.plan().custom:
+                    approve(
+                        site,
+                        request,
+                        accept_no_privacy=rule.accepts_no_privacy,
+                        days=days,
+                        by_rule=True,
+                    )

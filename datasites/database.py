@@ -1,4 +1,4 @@
-"""The site's SQLite database: enrolments, requests, rules and receipts."""
+"""The site's SQLite database: enrolments, requests, rules, the ledger and receipts."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -6,13 +6,18 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.plan import DELTA
 
 FORMAT = 1
+USUAL_CAP = 5.0  # room for two studies at ε = 3 on the same days
 SCHEMA = f"""
 CREATE TABLE enrolments (
     analyst TEXT PRIMARY KEY, name TEXT NOT NULL, relay TEXT NOT NULL, offered TEXT
 );
-CREATE TABLE rules (analyst TEXT PRIMARY KEY REFERENCES enrolments, expires_s REAL NOT NULL);
+CREATE TABLE rules (
+    analyst TEXT PRIMARY KEY REFERENCES enrolments,
+    expires_s REAL NOT NULL, accepts_no_privacy INTEGER NOT NULL
+);
 CREATE TABLE requests (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     analyst TEXT NOT NULL REFERENCES enrolments,
@@ -29,16 +34,25 @@ CREATE TABLE decisions (
     request INTEGER NOT NULL REFERENCES requests,
     time_s REAL NOT NULL, decision TEXT NOT NULL, reason TEXT NOT NULL, approval TEXT
 );
-CREATE TABLE receipts (
+CREATE TABLE answers (
     request INTEGER NOT NULL REFERENCES requests,
     kind TEXT NOT NULL, period INTEGER NOT NULL, round INTEGER NOT NULL,
-    time_s REAL NOT NULL,
-    question_sha256 TEXT NOT NULL, answer_sha256 TEXT NOT NULL, answer_bytes INTEGER NOT NULL,
+    question_sha256 TEXT NOT NULL, answer_bytes INTEGER NOT NULL,
     loss REAL,
-    answer BLOB,
+    members BLOB, survivors BLOB,  -- of the secure sum that it last went into
     PRIMARY KEY (request, kind, round)
 );
-CREATE INDEX latest_answers ON receipts (request, kind) WHERE answer IS NOT NULL;
+CREATE TABLE latest_answers (  -- only these can be asked for again
+    request INTEGER NOT NULL REFERENCES requests, kind TEXT NOT NULL, answer BLOB NOT NULL,
+    PRIMARY KEY (request, kind)
+);
+CREATE TABLE cap (epsilon REAL NOT NULL, delta REAL NOT NULL);
+INSERT INTO cap VALUES ({USUAL_CAP}, {DELTA});
+CREATE TABLE charges (
+    request INTEGER NOT NULL REFERENCES requests, kind TEXT NOT NULL, charge TEXT NOT NULL,
+    PRIMARY KEY (request, kind)
+);
+CREATE TABLE receipts (number INTEGER PRIMARY KEY, text TEXT NOT NULL, signature TEXT NOT NULL);
 PRAGMA user_version = {FORMAT};
 """
 LOCK_WAIT_S = 60

@@ -65,11 +65,11 @@ class Hours:
         values = np.full((3, hours.max() - hours[0] + 1), np.nan, np.float32)
         values[:, distinct - hours[0]] = columns[rows, :3].T
         flags = pd.Series(columns[:, 3]).groupby(hours // DAY).mean().dropna()
-        whole = History(int(hours[0]), values[0], values[1:], _holidays(flags, hours, country))
+        self.whole = History(int(hours[0]), values[0], values[1:], _holidays(flags, hours, country))
         read = np.flatnonzero(np.isfinite(columns[:, 0]))
         last = read[-1] if len(read) else 0
         self.end_s = float(self.times_s[last] + HOUR_S)
-        self.history = whole.until(hours[last] - hours[0] + 1)
+        self.history = self.whole.until(hours[last] - hours[0] + 1)
 
     def positions(self, times_s: Array) -> Array:
         return wall_hours(times_s, self.zone, self._summer) - self.history.first_hour

@@ -8,6 +8,7 @@ from wattshed.datasites.mock import mock_csv
 from wattshed.datasites.requests import Request, all_requests
 from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.receipts import Parcel
 from wattshed.protocol.syft.client import Client, open_client
 from wattshed.protocol.syft.connection import JOBS
 from wattshed.protocol.syft.datasite import announce, drop_jobs_except, offer_dataset, received_jobs
@@ -25,6 +26,7 @@ def _offer(site: Site, enrolment: Enrolment, client: Client) -> None:
     columns, interval_s = layout
     steps = max(2, min(MOCK_ROWS, int(MOCK_SPAN_S / interval_s)))
     mock = mock_csv(columns, interval_s=interval_s, steps=steps, seed=[0])
+    site.note_public(enrolment.analyst, Parcel.of("mock data", mock.encode()))
     offer_dataset(client, mock_csv=mock, private=site.store.folder)
     with site.database.transaction() as db:
         query = "UPDATE enrolments SET offered = ? WHERE analyst = ?"
@@ -55,7 +57,9 @@ def _sync(site: Site, enrolment: Enrolment) -> None:
         consent.apply_rules(site)
         news = _unannounced(site, enrolment)
         for study in news.keys() & jobs.keys():
-            announce(client, study, news[study][0].standing)
+            request, said = news[study]
+            site.note_public(analyst, Parcel.of("decision", said.encode(), study=study))
+            announce(client, study, request.standing)
         if news:
             client.sync()
         # Only now, so that a kill before the sync means announcing again.

@@ -7,28 +7,23 @@ from functools import cached_property
 
 import numpy as np
 
-from wattshed.datasites.release import Query, Refused, masker_of
+from wattshed.datasites.finishing import Offer, keep_as_offered, keep_own, offer_in
+from wattshed.datasites.queries import Query, Refused, require
 from wattshed.datasites.requests import Request
-from wattshed.datasites.results import HomeResults, Kept
+from wattshed.datasites.results import Kept
 from wattshed.datasites.site import Site
-from wattshed.models.answers import is_sound_search, no_scores, scores_of
+from wattshed.models.answers import is_sound_search, no_scores
 from wattshed.models.curves import Curves, curves_of, nearest, weekly_curve
 from wattshed.models.disaggregation.findings import Findings
 from wattshed.models.disaggregation.recipe import Disaggregation
-from wattshed.models.forecasting.history import WEEK, History
+from wattshed.models.forecasting.history import History
 from wattshed.models.forecasting.recipe import Forecasting
-from wattshed.models.model_file import WEEKS, ModelFile, Stored
+from wattshed.models.model_file import Stored
 from wattshed.models.schedule import Schedule
-from wattshed.models.tasks import shared_model
 from wattshed.models.weights import weights_of
 from wattshed.protocol.messages import BY_TYPICAL_WEEK, CLUSTERING, MASKED
 from wattshed.protocol.plan import AnyPlan
-from wattshed.protocol.tensors import Array, Shapes, Tensors, flaw_in, shapes_of, under
-
-
-def require(question: Tensors, shapes: Shapes) -> None:
-    if flaw_in(question, shapes):
-        raise Refused("outside_plan")
+from wattshed.protocol.tensors import Array, Shapes, Tensors, shapes_of
 
 
 class Participation(ABC):
@@ -40,7 +35,6 @@ class Participation(ABC):
         self.site, self.scope = site, request.approval.scope
         self.kept = Kept(request.folder(site))
         self.site_seed = zlib.crc32(site.name.encode())
-        self.public_key = masker_of(site, request).public_key
 
     @abstractmethod
     def training_hours(self) -> History:
@@ -86,7 +80,12 @@ class Participation(ABC):
                 require(question, self._weight_shapes)
                 return {"validation": self.recipe.validation_sums(question)}
             case "finish":
-                return self._finish(question, header.cluster)
+                self.finish(offer_in(query, self.plan, self._weight_shapes))
+                return {}
+            case "score":
+                require(question, {})
+                sums = self.kept.results().test_sums
+                return {name: np.array(sums[name]) for name in no_scores(self.plan)}
         return self.extra_output(query)
 
     def _clustering(self, query: Query) -> Tensors:
@@ -95,7 +94,7 @@ class Participation(ABC):
             raise Refused("no_examples")
         if kind == "roll_call":
             require(question, {})
-            return {"key": self.public_key, "trains_in": trains_in.astype(np.float32)}
+            return {"trains_in": trains_in.astype(np.float32)}
         if not is_sound_search(self.plan, kind, question):
             raise Refused("outside_plan")
         curves = replace(self._curves, known=trains_in)
@@ -103,33 +102,11 @@ class Participation(ABC):
             curves = weekly_curve(self.training_hours())
         return curves.sums(question) if kind in MASKED else curves.labels(question)
 
-    def _finish(self, question: Tensors, first_cluster: int) -> Tensors:
-        """A site with a cluster is offered that one model. Any other is offered all, and picks."""
-        weeks = question.get(WEEKS, np.empty(0))
-        require({WEEKS: weeks}, {WEEKS: (None, WEEK)})
-        if not 0 < len(weeks) <= self.plan.clustering.most_clusters:
-            raise Refused("outside_plan")
-        offered = [under(str(place), question) for place in range(len(weeks))]
-        for weights in offered:
-            require(weights, self._weight_shapes)
-        plan, week = self.plan, weeks[0] if len(weeks) == 1 else self.week_to_match()
-        cluster, findings = None, Findings()
-        if week is not None:
-            place = nearest(week, weeks)
-            model, findings, sums = self.own_model(offered[place])
-            cluster, file = first_cluster + place, ModelFile(plan.task, [model])
-        else:  # it will be matched by all its readings, each time it is used
-            sums = no_scores(plan)
-            file = ModelFile(plan.task, [shared_model(plan, one) for one in offered], weeks)
-        file.save(self.kept.model_path)
-        self.kept.save_results(
-            HomeResults(
-                task=plan.task,
-                title=plan.about.title,
-                interval_s=plan.data.interval_s,
-                cluster=cluster,
-                findings=findings,
-                scores=scores_of(plan, sums),
-            )
-        )
-        return {name: sums[name] for name in no_scores(plan)}  # the plan lists no others
+    def finish(self, offer: Offer) -> None:
+        week = offer.weeks[0] if len(offer.weeks) == 1 else self.week_to_match()
+        if week is None:
+            keep_as_offered(self.kept, self.plan, offer)
+        else:
+            place = nearest(week, offer.weeks)
+            own = self.own_model(offer.models[place])
+            keep_own(self.kept, self.plan, offer.first_cluster + place, own)

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
 from wattshed.models.energy import mean_power_w
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.tensors import Array
+from wattshed.protocol.plan import AnyPlan, ForecastPlan
+from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.times import timestamps
 
 MAINS = "mains_w"
@@ -31,6 +33,17 @@ ALL_TIME = -float("inf"), float("inf")
 def times_s_of(table: pd.DataFrame) -> Array:
     times = pd.DatetimeIndex(table.index).tz_convert(None).to_numpy()
     return np.asarray(times.astype("M8[s]").astype(np.float64))
+
+
+def local_dates(table: pd.DataFrame, zone: ZoneInfo) -> Array:
+    local = pd.DatetimeIndex(table.index).tz_convert(zone).tz_localize(None)
+    return np.asarray(local.to_numpy().astype("M8[D]"))
+
+
+def columns_read(plan: AnyPlan) -> list[str]:
+    if isinstance(plan, ForecastPlan):
+        return [MAINS, *CONDITIONS]
+    return [MAINS, *SUPPLIES, *plan.data.appliance_columns]
 
 
 def moment(time_s: float) -> datetime:
@@ -109,7 +122,7 @@ def resample(start_s: Array, end_s: Array, values: Array, edges_s: Array) -> Arr
     return np.round(total / np.where(coverage >= MIN_COVERAGE - 1e-6, coverage, np.nan), 3)
 
 
-def on_grid(imports: Iterable[Readings], edges_s: Array, names: list[str]) -> pd.DataFrame:
+def columns_on_grid(imports: Iterable[Readings], edges_s: Array, names: list[str]) -> Tensors:
     """The mains, the load and the named columns. Each import fills the gaps of those before it."""
     columns = {name: np.full(len(edges_s) - 1, np.nan) for name in (MAINS, *names)}
     supply_metered: dict[str, Array] = {}
@@ -131,5 +144,9 @@ def on_grid(imports: Iterable[Readings], edges_s: Array, names: list[str]) -> pd
     # An empty solar cell is unknown. A time that no file with solar covers had no solar meter.
     supplies_w = [np.where(metered, columns[name], 0) for name, metered in supply_metered.items()]
     columns[LOAD] = sum(supplies_w, columns[MAINS])
+    return {name: columns[name] for name in (MAINS, LOAD, *names)}
+
+
+def on_grid(imports: Iterable[Readings], edges_s: Array, names: list[str]) -> pd.DataFrame:
     times = timestamps(edges_s[:-1].astype(np.int64))
-    return pd.DataFrame(columns, times)[[MAINS, LOAD, *names]]
+    return pd.DataFrame(columns_on_grid(imports, edges_s, names), times)

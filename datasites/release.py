@@ -1,110 +1,63 @@
 """The one way out: nothing computed from readings leaves a site but through `release`.
 
-Each question is answered once. Asking again gets the stored bytes, so a study can draw no more
-answers than its plan has rounds.
+Each question is answered, and charged, once. Asking again gets the stored answer, so a study can
+draw no more answers than its plan has rounds.
 """
 
-import hashlib
 import sqlite3
 import time
-from dataclasses import dataclass
-from functools import cached_property
 
-from wattshed.datasites.requests import Approval, Request, request_from
+from wattshed.datasites import ledger
+from wattshed.datasites.queries import Query, Refused, require_planned
+from wattshed.datasites.receipts import write_receipt
+from wattshed.datasites.requests import Request, request_from
 from wattshed.datasites.site import Site
-from wattshed.models.answers import flaw_in_answer, smallest_group
+from wattshed.models.answers import flaw_in_answer, group_sizes
+from wattshed.protocol.guarantee import charges_of
 from wattshed.protocol.mailbox import Mailbox
-from wattshed.protocol.masking import GROUP, KEY_BYTES, Masker
+from wattshed.protocol.masking import key_bytes
 from wattshed.protocol.messages import (
-    CLUSTERING,
-    GROUP_FORECAST,
-    MASKED,
-    MAX_CLUSTERING_STEPS,
     MAX_FORECASTS_OF_A_DAY,
+    SUMMED,
     Header,
     Refusal,
     join,
-    pack,
     replies_box,
 )
-from wattshed.protocol.tensors import Tensors, flaw_in, to_bytes
+from wattshed.protocol.receipts import Cost, Stub
+from wattshed.protocol.secure_sum import SURVIVORS, Member
+from wattshed.protocol.tensors import Tensors, from_bytes, to_bytes
 from wattshed.protocol.updates import mean_loss
 
-
-class Refused(Exception):
-    def __init__(self, code: Refusal) -> None:
-        self.code = code
+OF_THIS_KIND = "request = ? AND kind = ?"
 
 
-@dataclass(frozen=True)
-class Query:
-    """A question, and the analyst who is proven to have signed it."""
-
-    analyst: str
-    header: Header
-    tensors: Tensors
-
-    @cached_property
-    def sha256(self) -> str:
-        return hashlib.sha256(b"%d " % self.header.period + to_bytes(self.tensors)).hexdigest()
+def _is_closed(db: sqlite3.Connection, request: Request, header: Header) -> bool:
+    if header.kind != "group_forecast":
+        return bool(request.finished_s and header.round) and header.kind != "readiness"
+    query = f"SELECT count(*) FROM answers WHERE {OF_THIS_KIND} AND period = ?"
+    (count,) = db.execute(query, (request.number, header.kind, header.period)).fetchone()
+    return bool(count >= MAX_FORECASTS_OF_A_DAY)
 
 
-def masker_of(site: Site, request: Request) -> Masker:
-    return Masker(site.identity.secret_for(f"masks {request.analyst} {request.study}"))
-
-
-def _is_planned(request: Request, approval: Approval, header: Header) -> bool:
-    plan, finished = request.plan(), bool(request.finished_s)
-    if header.refusal or header.cluster >= plan.clustering.most_clusters:
-        return False
-    if header.kind in GROUP_FORECAST:
-        return approval.forecasts and finished and header.round > 0
-    if header.kind in CLUSTERING:
-        clusters = plan.clustering.method != "basic"
-        return clusters and not header.period and 1 <= header.round <= MAX_CLUSTERING_STEPS
-    if header.kind in ("train", "validate"):
-        return (
-            1 <= header.round <= plan.most_rounds
-            and header.period == plan.period_of(header.round)
-            and (header.kind == "train" or plan.validates)
-        )
-    at_the_end = not (header.round or header.period)
-    return at_the_end and (header.kind == "finish" or (approval.traces and finished))
-
-
-def _hides_in_a_group(site: Site, request: Request, query: Query) -> bool:
-    group = {name: keys for name, keys in query.tensors.items() if name == GROUP}
-    return (
-        not flaw_in(group, {GROUP: (None, KEY_BYTES)})
-        and len(group[GROUP]) >= smallest_group(request.plan(), query.header.kind)
-        and masker_of(site, request).place_in(group[GROUP]) is not None
-    )
-
-
-def _permit(site: Site, db: sqlite3.Connection, query: Query) -> tuple[Request, bytes | None]:
+def _permit(site: Site, db: sqlite3.Connection, query: Query) -> tuple[Request, sqlite3.Row | None]:
     header = query.header
-    request = request_from(db, query.analyst, header.study)
-    approval = request.live_approval if request else None
-    if request is None or approval is None or approval.digest != header.digest:
-        raise Refused("not_approved")
-    if not _is_planned(request, approval, header):
-        raise Refused("outside_plan")
-    if header.kind in MASKED and not _hides_in_a_group(site, request, query):
-        raise Refused("outside_plan")
-    of_this_kind, key = (
-        "FROM receipts WHERE request = ? AND kind = ?",
+    request = require_planned(site, request_from(db, query.analyst, header.study), query)
+    latest = db.execute(
+        "SELECT round, question_sha256, members, survivors FROM answers"
+        f" WHERE {OF_THIS_KIND} ORDER BY round DESC LIMIT 1",
         (request.number, header.kind),
-    )
-    latest = db.execute(f"SELECT * {of_this_kind} ORDER BY round DESC LIMIT 1", key).fetchone()
-    if latest and (latest["round"], latest["question_sha256"]) == (header.round, query.sha256):
-        return request, latest["answer"]
-    if header.kind == "group_forecast":
-        count = db.execute(f"SELECT count(*) {of_this_kind} AND period = ?", (*key, header.period))
-        closed = count.fetchone()[0] >= MAX_FORECASTS_OF_A_DAY
-    else:
-        closed = bool(request.finished_s and header.round) and header.kind != "readiness"
-    if closed or (latest and latest["round"] >= header.round):
+    ).fetchone()
+    if latest and latest["round"] == header.round:
+        if header.opening or latest["question_sha256"] == query.sha256:
+            return request, latest
+    elif header.opening:
+        raise Refused("outside_plan")
+    if _is_closed(db, request, header) or (latest and latest["round"] >= header.round):
         raise Refused("already_answered")
+    charge = charges_of(request.plan()).get(header.kind)
+    if charge and not ledger.has_room(db, charge):
+        raise Refused("over_budget")
     return request, None
 
 
@@ -115,60 +68,120 @@ def permit(site: Site, query: Query) -> tuple[Request, bool]:
     return request, stored is not None
 
 
-def _store(
-    site: Site, db: sqlite3.Connection, request: Request, query: Query, answer: Tensors
-) -> bytes:
-    header = query.header
+def _store(db: sqlite3.Connection, request: Request, query: Query, answer: Tensors) -> None:
+    header, key = query.header, (request.number, query.header.kind)
     if flaw := flaw_in_answer(request.plan(), header.kind, query.tensors, answer):
         raise ValueError(f"The answer {flaw}, so it stays here.")
-    if header.kind in MASKED:
-        question = f"{header.kind} {header.round}".encode()
-        answer = masker_of(site, request).masked(answer, query.tensors[GROUP], question)
-    body = to_bytes(answer)
-    db.execute(  # only the latest answer of a kind can be asked for again
-        "UPDATE receipts SET answer = NULL WHERE request = ? AND kind = ? AND answer IS NOT NULL",
-        (request.number, header.kind),
-    )
+    body, loss = to_bytes(answer), mean_loss(answer) if header.kind == "train" else None
+    db.execute("INSERT OR REPLACE INTO latest_answers VALUES (?, ?, ?)", (*key, body))
     db.execute(
-        "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            *(request.number, header.kind, header.period, header.round, time.time()),
-            *(query.sha256, hashlib.sha256(body).hexdigest(), len(body)),
-            mean_loss(answer) if header.kind == "train" else None,
-            body,
-        ),
+        "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+        (*key, header.period, header.round, query.sha256, len(body), loss),
     )
     if header.kind == "finish":
         finished = "UPDATE requests SET finished_s = ? WHERE number = ?"
         db.execute(finished, (time.time(), request.number))
-    return body
+
+
+def _stored(db: sqlite3.Connection, request: Request, header: Header) -> Tensors:
+    query = f"SELECT answer FROM latest_answers WHERE {OF_THIS_KIND}"
+    return from_bytes(db.execute(query, (request.number, header.kind)).fetchone()[0])
+
+
+def _in_secure_sum(
+    db: sqlite3.Connection,
+    request: Request,
+    query: Query,
+    member: Member,
+    stored: sqlite3.Row | None,
+    answer: Tensors,
+) -> Tensors:
+    """Once a site has helped to open a sum, that answer goes into no other."""
+    header, members = query.header, key_bytes(query.group)
+    survivors = stored["survivors"] if stored else None
+    if stored and (header.opening or survivors) and stored["members"] != members:
+        raise Refused("already_answered")
+    if header.opening:
+        try:
+            sent = member.shares(query.tensors)
+        except ValueError:
+            raise Refused("outside_plan") from None
+        if survivors not in (None, survivors := query.tensors[SURVIVORS].tobytes()):
+            raise Refused("already_answered")
+    else:
+        sent = member.masked(answer)
+    db.execute(
+        f"UPDATE answers SET members = ?, survivors = ? WHERE {OF_THIS_KIND} AND round = ?",
+        (members, survivors, request.number, header.kind, header.round),
+    )
+    return sent
+
+
+def _as_sent(
+    site: Site,
+    db: sqlite3.Connection,
+    request: Request,
+    query: Query,
+    stored: sqlite3.Row | None,
+    answer: Tensors,
+) -> Tensors:
+    """Masks follow from the question and the group, so a retry sends the same bytes."""
+    header, plan, masker = query.header, request.plan(), site.masker(query.analyst)
+    if group_sizes(plan, header.kind) is None:
+        return answer
+    question = f"{header.study} {header.kind} {header.round} ".encode()
+    if header.kind not in SUMMED:
+        return masker.masked(answer, query.group, question)
+    member = Member(masker, query.group, question, plan.federation.min_group)
+    return _in_secure_sum(db, request, query, member, stored, answer)
+
+
+def _send(mailbox: Mailbox, analyst: str, header: Header, stub: Stub, body: bytes) -> None:
+    message = join(header.model_copy(update={"receipt": stub}), body)
+    mailbox.send(analyst, replies_box(header.study), message)
 
 
 def release(site: Site, mailbox: Mailbox, query: Query, answer: Tensors | None) -> None:
-    """Check against the approval as it stands now, store with a receipt, and only then send.
+    """Check against approval and cap as they stand now, store, charge, and only then send.
 
     With no `answer`, send the stored one again.
     """
+    header = query.header
     with site.database.transaction() as db:
-        request, body = _permit(site, db, query)
-        if body is None:
-            if answer is None:
-                raise Refused("already_answered")
-            body = _store(site, db, request, query, answer)
-    mailbox.send(query.analyst, replies_box(query.header.study), join(query.header, body))
+        request, stored = _permit(site, db, query)
+        plan, charge = request.plan(), None
+        cost: Cost = "public"
+        if stored:
+            answer = {} if header.opening else _stored(db, request, header)
+        elif answer is None:
+            raise Refused("already_answered")
+        else:
+            _store(db, request, query, answer)
+            if charge := charges_of(plan).get(header.kind):
+                ledger.spend(db, request, header.kind, charge)
+                cost = "charged"
+            elif answer and plan.is_private:
+                raise ValueError("A private study has no such release, so it stays here.")
+            elif answer:
+                cost = "unprotected"
+        body = to_bytes(_as_sent(site, db, request, query, stored, answer))
+        stub = write_receipt(db, site.identity, query.analyst, header.parcel(body), cost, charge)
+    _send(mailbox, query.analyst, header, stub, body)
 
 
-def refuse(mailbox: Mailbox, query: Query, code: Refusal) -> None:
+def refuse(site: Site, mailbox: Mailbox, query: Query, code: Refusal) -> None:
     """The analyst gets a code from a fixed list. Logs and tracebacks stay home."""
-    message = pack(query.header.with_refusal(code), {})
-    mailbox.send(query.analyst, replies_box(query.header.study), message)
+    header, body = query.header.with_refusal(code), to_bytes({})
+    with site.database.transaction() as db:
+        stub = write_receipt(db, site.identity, query.analyst, header.parcel(body))
+    _send(mailbox, query.analyst, header, stub, body)
 
 
 def released_so_far(site: Site, request: Request) -> dict[str, tuple[int, int]]:
-    """The number of releases and their bytes, by kind."""
+    """The number of answers and their bytes before masking, by kind."""
     with site.database.transaction() as db:
         rows = db.execute(
-            "SELECT kind, count(*), sum(answer_bytes) FROM receipts WHERE request = ? GROUP BY 1",
+            "SELECT kind, count(*), sum(answer_bytes) FROM answers WHERE request = ? GROUP BY 1",
             (request.number,),
         )
         return {kind: (count, size) for kind, count, size in rows}
@@ -177,5 +190,5 @@ def released_so_far(site: Site, request: Request) -> dict[str, tuple[int, int]]:
 def released_losses(site: Site, request: Request) -> dict[int, float]:
     """This site's own training loss, by round."""
     with site.database.transaction() as db:
-        query = "SELECT round, loss FROM receipts WHERE request = ? AND kind = 'train' ORDER BY 1"
+        query = "SELECT round, loss FROM answers WHERE request = ? AND loss IS NOT NULL ORDER BY 1"
         return dict(db.execute(query, (request.number,)))

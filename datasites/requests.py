@@ -112,9 +112,13 @@ class Request:
                 return Standing("refused", "The code or plan is no longer what was approved.")
 
 
+def requests_in(db: sqlite3.Connection) -> list[Request]:
+    return [Request.from_row(row) for row in db.execute("SELECT * FROM requests ORDER BY 1")]
+
+
 def all_requests(site: Site) -> list[Request]:
     with site.database.transaction() as db:
-        return [Request.from_row(row) for row in db.execute("SELECT * FROM requests ORDER BY 1")]
+        return requests_in(db)
 
 
 def request_from(db: sqlite3.Connection, analyst: str, study: str) -> Request | None:

@@ -12,6 +12,7 @@ from wattshed.models.answers import AnyScores
 from wattshed.models.disaggregation.findings import Findings
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import MODEL_FILE, RESULTS_FILE, Record, write_whole
+from wattshed.protocol.request import SHAPES_FILE
 
 ESTIMATES_FILE = "estimates.parquet"
 
@@ -23,6 +24,7 @@ class HomeResults(Record):
     cluster: int | None  # none where the site had too few readings in the study to be matched by
     findings: Findings
     scores: dict[str, AnyScores]  # empty where there was nothing to score against
+    test_sums: dict[str, list[list[float]]]  # behind the scores
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,10 @@ class Kept:
 
 def latest_finished(site: Site, task: str) -> tuple[Request, Kept] | None:
     ended = (request for request in all_requests(site) if request.finished_s)
-    finished = [one for one in ended if Kept(one.folder(site)).results().task == task]
+    standard = (
+        one for one in ended if SHAPES_FILE not in one.files
+    )  # custom code leaves weights only
+    finished = [one for one in standard if Kept(one.folder(site)).results().task == task]
     if not finished:
         return None
     request = max(finished, key=lambda request: request.finished_s or 0)

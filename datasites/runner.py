@@ -1,12 +1,11 @@
 """Answering the queries that wait for a site."""
 
 import logging
-import traceback
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from wattshed.datasites.release import Query, Refused, permit, refuse, release
+from wattshed.datasites.queries import Query, Refused
+from wattshed.datasites.release import permit, refuse, release
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
 from wattshed.protocol.mailbox import Mailbox
@@ -14,9 +13,7 @@ from wattshed.protocol.messages import QUERIES, REFUSALS, unpack
 from wattshed.protocol.tensors import Tensors
 
 if TYPE_CHECKING:
-    from wattshed.datasites.participation import Participation
-
-LOG_FILE = "site.log"
+    from wattshed.datasites.tasks import Part
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +21,7 @@ log = logging.getLogger(__name__)
 class Runner:
     def __init__(self, site: Site) -> None:
         self.site = site
-        self._open: dict[int, Participation] = {}
+        self._open: dict[int, Part] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -40,7 +37,7 @@ class Runner:
 
     def fail_waiting(self) -> None:
         """After a crash, so that the same query does not cause another."""
-        self._each_waiting(lambda mailbox, query: refuse(mailbox, query, "failed"))
+        self._each_waiting(lambda mailbox, query: refuse(self.site, mailbox, query, "failed"))
 
     def _each_waiting(self, handle: Callable[[Mailbox, Query], None]) -> bool:
         found = False
@@ -64,20 +61,17 @@ class Runner:
             log.info("%s: answered", what)
         except Refused as refused:
             log.info("%s: declined, as %s", what, REFUSALS[refused.code])
-            refuse(mailbox, query, refused.code)
+            refuse(self.site, mailbox, query, refused.code)
         except Exception:
-            path = self.site.folder / LOG_FILE
-            with path.open("a", encoding="utf-8") as file:
-                file.write(f"{datetime.now(UTC):%FT%TZ} {what}\n{traceback.format_exc()}\n")
-            log.warning("%s: failed. The cause is in %s.", what, path)
-            refuse(mailbox, query, "failed")
+            self.site.log_failure(what)
+            refuse(self.site, mailbox, query, "failed")
 
     def _work(self, request: Request, query: Query) -> Tensors:
         # Torch loads only once there is approved work.
-        from wattshed.datasites.tasks import participation_in
+        from wattshed.datasites.tasks import part_in
 
         assert request.approval is not None
         known = self._open.get(request.number)
         if known is None or known.scope != request.approval.scope:
-            known = self._open[request.number] = participation_in(self.site, request)
+            known = self._open[request.number] = part_in(self.site, request)
         return known.answer(query)

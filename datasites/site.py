@@ -1,22 +1,31 @@
 """A site's folder, and who it is enrolled with."""
 
+import logging
+import traceback
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 from zoneinfo import ZoneInfo
 
 from wattshed.datasites.database import Database
+from wattshed.datasites.receipts import write_receipt
 from wattshed.datasites.store import Store
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, require_empty
-from wattshed.protocol.invitation import JOINS, MAX_INVITATION_BYTES, Invitation
+from wattshed.protocol.invitation import JOINS, MAX_INVITATION_BYTES, Invitation, Joining
 from wattshed.protocol.mailbox import Mailbox
+from wattshed.protocol.masking import Masker, key_bytes
+from wattshed.protocol.receipts import Parcel
 from wattshed.protocol.relay import open_relay
 from wattshed.protocol.syft.identity import Identity, fingerprint
 from wattshed.protocol.text import decode
 
 SETTINGS_FILE = "site.json"
+LOG_FILE = "site.log"
+
+log = logging.getLogger(__name__)
 
 
 class Settings(Record):
@@ -71,6 +80,22 @@ class Site:
     def identity(self) -> Identity:
         return Identity(self.folder / "keys.json")
 
+    def masker(self, analyst: str) -> Masker:
+        return Masker(self.identity.secret_for(f"masks {analyst}"))
+
+    def log_failure(self, what: str) -> None:
+        """Of the exception in hand. The log stays home."""
+        path = self.folder / LOG_FILE
+        with path.open("a", encoding="utf-8") as file:
+            file.write(f"{datetime.now(UTC):%FT%TZ} {what}\n{traceback.format_exc()}\n")
+        log.warning("%s: failed. The cause is in %s.", what, path)
+
+    def note_public(self, analyst: str, *parcels: Parcel) -> None:
+        """Receipts for what is about to leave, and is not computed from readings."""
+        with self.database.transaction() as db:
+            for parcel in parcels:
+                write_receipt(db, self.identity, analyst, parcel)
+
     def mailbox(self, enrolment: Enrolment) -> Mailbox:
         return Mailbox(self.identity, open_relay(enrolment.relay), self.folder)
 
@@ -107,13 +132,18 @@ class Site:
             )
         if taken_by not in (b"", mailbox.address.encode()):
             raise InputError("Another site has used this invitation. Ask the analyst for your own.")
+        mask_key = key_bytes(self.masker(invitation.analyst).public_key).hex()
+        joining = (
+            Joining(credential=invitation.credential, mask_key=mask_key).model_dump_json().encode()
+        )
         try:
-            letter = mailbox.seal(invitation.analyst, invitation.credential.encode())
+            letter = mailbox.seal(invitation.analyst, joining)
         except ValueError as cause:
             raise InputError(
                 f"Not joined: {cause}. Someone may be posing as the analyst, so tell them."
             ) from None
         mailbox.pin(invitation.analyst)
+        self.note_public(invitation.analyst, Parcel.of("joining", joining))
         mailbox.publish_key()
         mailbox.post(invitation.analyst, JOINS, letter)
         mailbox.relay.put(invitation.marker, mailbox.address.encode())

@@ -1,34 +1,44 @@
 """A whole study on one machine: real datasites, the real relay and messages, and no waiting."""
 
 import hashlib
+import math
 import os
 import shutil
 import statistics
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from wattshed.datasites import consent
+import numpy as np
+import tomlkit
+
+from wattshed.datasites import consent, ledger
 from wattshed.datasites.jobs import sync_jobs
-from wattshed.datasites.readers import is_meter_folder, read_meter_file
+from wattshed.datasites.readers import read_meter_file
+from wattshed.datasites.readings import Readings
 from wattshed.datasites.requests import all_requests
+from wattshed.datasites.results import Kept
 from wattshed.datasites.runner import Runner
 from wattshed.datasites.site import Site
 from wattshed.datasites.worker import Worker
+from wattshed.lab.homes import find_homes, readings_in
 from wattshed.lab.layout import MARKER_FILE, Simulation, is_simulation
+from wattshed.lab.plans import dated_plan
+from wattshed.models.answers import AnyScores, no_scores, scores_of
+from wattshed.orchestrator.custom import code_beside
 from wattshed.orchestrator.group_forecast import GroupForecast, forecast_group
-from wattshed.orchestrator.requests import submit
+from wattshed.orchestrator.requests import submit, submitted
 from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, only_process, require_empty
-from wattshed.protocol.plan import HOUR_S, Plan, plan_text, read_plan
+from wattshed.protocol.plan import HOUR_S, AnyPlan
+from wattshed.protocol.request import Files
 from wattshed.protocol.tensors import Array
 
-NOT_READINGS = (".", "_", "readme", "licen")
 WATCH_S = 0.5
 MAX_WORKERS = 6  # each takes about half a gigabyte
 
@@ -38,25 +48,8 @@ class Inputs(Record):
     set_up: bool = False
 
 
-def _meter_files(folder: Path) -> list[Path]:
-    return sorted(
-        path for path in folder.iterdir() if not path.name.lower().startswith(NOT_READINGS)
-    )
-
-
-def find_homes(data: Path) -> dict[str, list[Path]]:
-    """Each home's meter files, under the name of its file or subfolder up to the first dot."""
-    if not data.is_dir():
-        raise InputError(f"{data} is not a folder. Name one with a file or subfolder per home.")
-    homes: dict[str, list[Path]] = {}
-    for path in _meter_files(data):
-        files = _meter_files(path) if path.is_dir() and not is_meter_folder(path) else [path]
-        homes.setdefault(path.name.partition(".")[0], []).extend(files)
-    return homes
-
-
-def _inputs(plan: Plan, homes: dict[str, list[Path]], zone: ZoneInfo) -> Inputs:
-    digest = hashlib.sha256(f"{plan.model_dump_json()} {zone.key} {list(homes)}".encode())
+def _inputs(plan: AnyPlan, code: Files, homes: dict[str, list[Path]], zone: ZoneInfo) -> Inputs:
+    digest = hashlib.sha256(f"{plan.model_dump_json()} {code} {zone.key} {list(homes)}".encode())
     for source in (source for sources in homes.values() for source in sources):
         for path in filter(Path.is_file, sorted(source.iterdir()) if source.is_dir() else [source]):
             with path.open("rb") as file:
@@ -64,35 +57,56 @@ def _inputs(plan: Plan, homes: dict[str, list[Path]], zone: ZoneInfo) -> Inputs:
     return Inputs(sha256=digest.hexdigest())
 
 
+def enrol(study: Study, folder: Path, imports: Iterable[Readings], zone: ZoneInfo) -> Site:
+    invitation = study.analyst.invite(folder.name)[1]
+    site = Site.create(folder, zone)
+    for readings in imports:
+        site.store.add(readings)
+    site.join(invitation)
+    return site
+
+
+def approve_as_owner(site: Site) -> None:
+    """One who agrees to everything, and raises the cap if the study needs that."""
+    sync_jobs(site)
+    (request,) = all_requests(site)
+    try:
+        if request.decision == "rejected":
+            raise InputError(request.reason)
+        if (epsilon := ledger.epsilon_if_approved(site, request) or 0) > ledger.cap_of(
+            site
+        ).epsilon:
+            ledger.set_cap(site, math.ceil(round(epsilon, 9)))
+        consent.approve(
+            site,
+            request,
+            accept_no_privacy=True,
+            share_traces="traces" in request.plan().outputs,
+            share_forecasts="group_forecast" in request.plan().outputs,
+        )
+    except InputError as cause:
+        raise InputError(f"{site.name} cannot take part. {cause}") from None
+    sync_jobs(site)
+
+
 def _set_up(
-    simulation: Simulation, plan_path: Path, homes: dict[str, list[Path]], zone: ZoneInfo
+    simulation: Simulation, plan: AnyPlan, code: Files, homes: dict[str, list[Path]], zone: ZoneInfo
 ) -> None:
     """Every step that analyst and owners would take by hand, up to the approvals."""
+    text = tomlkit.dumps(plan.model_dump(exclude_none=True, exclude_unset=True))
     study = Study.create(
-        simulation.study_folder, plan_text(plan_path), analyst_name="Simulated analyst"
+        simulation.study_folder, text, analyst_name="Simulated analyst", beside=code
     )
     for name, paths in homes.items():
-        invitation = study.analyst.invite(name)[1]
-        site = Site.create(simulation.sites_folder / name, zone)
-        for path in paths:
-            site.store.add(read_meter_file(path, zone))
-        site.join(invitation)
+        enrol(
+            study,
+            simulation.sites_folder / name,
+            (read_meter_file(one, zone) for one in paths),
+            zone,
+        )
     submit(study)
     for site in simulation.sites():
-        sync_jobs(site)
-        (request,) = all_requests(site)
-        outputs = request.plan().outputs
-        try:
-            consent.approve(
-                site,
-                request,
-                accept_no_privacy=True,
-                share_traces="traces" in outputs,
-                share_forecasts="group_forecast" in outputs,
-            )
-        except InputError as cause:
-            raise InputError(f"{site.name} cannot take part. {cause}") from None
-        sync_jobs(site)
+        approve_as_owner(site)
 
 
 def _clear(out: Path) -> None:
@@ -102,13 +116,29 @@ def _clear(out: Path) -> None:
 
 def prepare(plan_path: Path, data: Path, out: Path, zone: ZoneInfo) -> Simulation:
     """Make the study and its sites, or find them as the same plan and data left them."""
-    plan, homes = read_plan(plan_path), find_homes(data)
-    if len(homes) < plan.federation.quorum:
-        raise InputError(
-            f"The plan's quorum is {plan.federation.quorum} sites, and {data} has files for "
-            f"{len(homes)}. Add homes, or lower federation.quorum."
+    plan = dated_plan(plan_path, readings_in(data, zone), zone)
+    return prepare_plan(plan, data, out, zone, code_beside(plan_path, plan))
+
+
+def prepare_plan(
+    plan: AnyPlan, data: Path, out: Path, zone: ZoneInfo, code: Files | None = None
+) -> Simulation:
+    homes, code, federation = find_homes(data), code or {}, plan.federation
+    if len(homes) < federation.fewest_in_a_round:
+        fix = (
+            "lower federation.quorum"
+            if len(homes) < federation.quorum
+            else "set federation.secure_sum = false"
         )
-    inputs, simulation, marker = _inputs(plan, homes, zone), Simulation(out), out / MARKER_FILE
+        raise InputError(
+            f"The plan needs {federation.fewest_in_a_round} sites, and {data} has files for "
+            f"{len(homes)}. Add homes, or {fix}."
+        )
+    inputs, simulation, marker = (
+        _inputs(plan, code, homes, zone),
+        Simulation(out),
+        out / MARKER_FILE,
+    )
     if not is_simulation(out):
         require_empty(out)
         inputs.save(marker)
@@ -116,7 +146,7 @@ def prepare(plan_path: Path, data: Path, out: Path, zone: ZoneInfo) -> Simulatio
         with only_process(out / ".lock", f"Another simulation is starting in {out}. Wait for it."):
             _clear(out)  # what a kill may have left
             try:
-                _set_up(simulation, plan_path, homes, zone)
+                _set_up(simulation, plan, code, homes, zone)
             except BaseException:
                 _clear(out)
                 raise
@@ -166,6 +196,18 @@ def run(simulation: Simulation, on_round: OnRound = lambda _: None) -> Results:
     for site in sites:
         sync_jobs(site, only_news=True)
     return results
+
+
+def pooled_scores(simulation: Simulation) -> dict[str, AnyScores]:
+    """Exact, from what each site kept. A private study's analyst is never told them."""
+    plan = submitted(simulation.study()).plan
+    finished = [
+        (site, one) for site in simulation.sites() for one in all_requests(site) if one.finished_s
+    ]
+    kept = [Kept(one.folder(site)).results().test_sums for site, one in finished]
+    return scores_of(
+        plan, {name: np.sum([one[name] for one in kept], 0) for name in no_scores(plan)}
+    )
 
 
 def forecast_simulated_group(

@@ -6,12 +6,15 @@ from wattshed.models.disaggregation import scores as appliance_scores
 from wattshed.models.forecasting import scores as forecast_scores
 from wattshed.models.forecasting.group import GROUP_SIZE, PAST_DAYS, group_shapes
 from wattshed.models.forecasting.history import WEEK
-from wattshed.protocol.masking import GROUP, KEY_BYTES
-from wattshed.protocol.messages import BY_TYPICAL_WEEK, MASKED, Kind
-from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, ForecastPlan
+from wattshed.models.private.trained import trained_names
+from wattshed.protocol import secure_sum
+from wattshed.protocol.masking import GROUP
+from wattshed.protocol.messages import BY_TYPICAL_WEEK, MASKED, SUMMED, Header, Kind
+from wattshed.protocol.plan import MAX_GROUP, AnyPlan, DisaggregationPlan, ForecastPlan
 from wattshed.protocol.tensors import Shapes, Tensors, flaw_in, shapes_of
 from wattshed.protocol.updates import flaw_in_sizes, update_shapes
 
+ERRORS = "errors"  # the one score: the shared model's error, and a baseline's
 TRACE_DAYS = 7
 UNKNOWN_W = -1e9  # stands for a left-out appliance in traces, since no answer may hold NaN
 LAST_TIME_S = 4_102_444_800  # the year 2100
@@ -19,8 +22,12 @@ LAST_TIME_S = 4_102_444_800  # the year 2100
 AnyScores = appliance_scores.Scores | forecast_scores.ForecastScores
 
 
-def smallest_group(plan: AnyPlan, kind: Kind) -> int:
-    return GROUP_SIZE if kind == "group_forecast" else plan.clustering.min_sites
+def group_sizes(plan: AnyPlan, kind: Kind) -> range | None:
+    """Among how many sites such an answer may be masked. None if it is sent as it is."""
+    if kind in MASKED:
+        return range(GROUP_SIZE if kind == "group_forecast" else plan.clustering.min_sites, 2**31)
+    secure = kind in SUMMED and plan.federation.secure_sum
+    return range(plan.federation.min_group, MAX_GROUP + 1) if secure else None
 
 
 def _score_shapes(plan: AnyPlan, kind: Kind) -> dict[str, tuple[int, int]]:
@@ -33,11 +40,11 @@ def _score_shapes(plan: AnyPlan, kind: Kind) -> dict[str, tuple[int, int]]:
         shape = len(appliance_scores.SUMS) + bands_tried, len(plan.data.appliances)
         names += ("kept",)
     names = ("validation",) if kind == "validate" else names
-    return dict.fromkeys(names * ("scores" in plan.outputs), shape)
+    return dict.fromkeys(names, shape)
 
 
 def no_scores(plan: AnyPlan) -> Tensors:
-    return {name: np.zeros(shape) for name, shape in _score_shapes(plan, "finish").items()}
+    return {name: np.zeros(shape) for name, shape in _score_shapes(plan, "score").items()}
 
 
 def _curve_hours(plan: AnyPlan, kind: Kind) -> int:
@@ -52,7 +59,7 @@ def is_sound_search(plan: AnyPlan, kind: Kind, question: Tensors) -> bool:
     ranges = {"periods": (0, periods - 1), "counts": (1, most)}
     shapes: dict[str, tuple[int | None, ...]] = {}
     if kind in MASKED:
-        ranges["labels"], shapes[GROUP] = (-1, most), (None, KEY_BYTES)
+        ranges["labels"] = -1, most
     if kind in ("assign", "match", "spreads"):
         shapes["centroids"] = (None, _curve_hours(plan, kind))
     return bool(
@@ -64,18 +71,23 @@ def is_sound_search(plan: AnyPlan, kind: Kind, question: Tensors) -> bool:
     )
 
 
-def _answer_shapes(plan: AnyPlan, kind: Kind, question: Tensors) -> Shapes:
+def answer_shapes(plan: AnyPlan, kind: Kind, question: Tensors) -> Shapes:
     clusters = int(question["counts"].sum()) if "counts" in question else 0
     match kind:
         case "train":
-            return update_shapes(shapes_of(question))
-        case "validate" | "finish":
+            sent = trained_names(plan, question) if plan.dp_sgd else question
+            return update_shapes({n: question[n].shape for n in sent}, with_loss=not plan.dp_sgd)
+        case "finish":
+            return {}
+        case "score" if plan.has_one_score:
+            return {ERRORS: (2,)}
+        case "validate" | "score":
             return _score_shapes(plan, kind)
         case "traces":
             assert isinstance(plan, DisaggregationPlan)
             return {"time_s": (None,), "power_w": (None, 1 + len(plan.data.appliances))}
         case "roll_call":
-            return {"key": (KEY_BYTES,), "trains_in": (plan.curves_shape[0],)}
+            return {"trains_in": (plan.curves_shape[0],)}
         case "assign" | "match":
             return {"labels": question["counts"].shape}
         case "sums" | "shapes":
@@ -83,12 +95,7 @@ def _answer_shapes(plan: AnyPlan, kind: Kind, question: Tensors) -> Shapes:
         case "spreads":
             return {"distances": (clusters,)}
         case "readiness":
-            return {
-                "key": (KEY_BYTES,),
-                "read_until_s": (),
-                "in_reach": (),
-                "whole_days": (PAST_DAYS,),
-            }
+            return {"read_until_s": (), "in_reach": (), "whole_days": (PAST_DAYS,)}
         case "group_forecast":
             return group_shapes(len(question["hours_s"]))
 
@@ -100,17 +107,25 @@ def _flaw_in_traces(plan: AnyPlan, answer: Tensors) -> str | None:
     return None if ((time_s >= 0) & (time_s < LAST_TIME_S)).all() else "holds impossible times"
 
 
-def flaw_in_answer(
-    plan: AnyPlan, kind: Kind, question: Tensors, answer: Tensors, *, as_sent: bool = False
-) -> str | None:
+def flaw_in_reply(plan: AnyPlan, header: Header, sent: Tensors, reply: Tensors) -> str | None:
+    """As `flaw_in_answer`, but of what travels, which may be masked."""
+    if GROUP not in sent:
+        return flaw_in_answer(plan, header.kind, sent, reply)
+    members, question = len(sent[GROUP]), {name: sent[name] for name in sent.keys() - {GROUP}}
+    if header.opening:
+        sound = secure_sum.fits(reply, secure_sum.shares_layout(members))
+    elif header.kind in SUMMED:
+        shapes = answer_shapes(plan, header.kind, question)
+        sound = secure_sum.fits(reply, secure_sum.masked_layout(shapes, members))
+    else:
+        sound = shapes_of(reply) == answer_shapes(plan, header.kind, question)
+        sound &= all(tensor.dtype == np.uint64 for tensor in reply.values())
+    return None if sound else "is not the masked sums asked for"
+
+
+def flaw_in_answer(plan: AnyPlan, kind: Kind, question: Tensors, answer: Tensors) -> str | None:
     """Why this is not what the plan declares in answer to this question, if it is not."""
-    shapes = _answer_shapes(plan, kind, question)
-    if as_sent and kind in MASKED:
-        masked = all(tensor.dtype == np.uint64 for tensor in answer.values())
-        return (
-            None if masked and shapes_of(answer) == shapes else "is not the masked sums asked for"
-        )
-    if flaw := flaw_in(answer, shapes):
+    if flaw := flaw_in(answer, answer_shapes(plan, kind, question)):
         return flaw
     match kind:
         case "train":
@@ -121,7 +136,7 @@ def flaw_in_answer(
             (answer["labels"] < -1) | (answer["labels"] >= question["counts"])
         ).any():
             return "holds a label of no cluster"
-        case "validate" | "finish" if any(sums.min() < 0 for sums in answer.values()):
+        case "validate" | "score" if not plan.dp_sgd and min(map(np.min, answer.values())) < 0:
             return "holds a negative sum"
         case "readiness" if not 0 <= answer["read_until_s"] < LAST_TIME_S:
             return "holds an impossible time"

@@ -12,21 +12,21 @@ from wattshed.protocol.tensors import Array, Tensors
 ENOUGH_HOURS = 2 * WEEK  # of a long period; a shorter one needs half
 
 
-def _z_scored(demand_w: Array) -> Array:
+def z_scored(demand_w: Array) -> Array:
     known = demand_w[np.isfinite(demand_w)].astype(np.float64)
     centre, spread = (known.mean(), known.std()) if len(known) else (0, 0)
     return np.asarray((demand_w - centre) / (spread or 1))
 
 
-def _hours_of_week(hours: Array) -> Array:
+def hours_of_week(hours: Array) -> Array:
     return np.asarray(weekdays(hours // DAY) * DAY + hours % DAY)
 
 
 def typical_week(history: History) -> Array:
     """The mean at each hour from Monday. One never read takes that hour's mean on other days."""
-    demand = _z_scored(history.demand_w)
+    demand = z_scored(history.demand_w)
     known = np.flatnonzero(np.isfinite(demand))
-    hours = _hours_of_week(history.first_hour + known)
+    hours = hours_of_week(history.first_hour + known)
     counts = np.bincount(hours, minlength=WEEK).reshape(-1, DAY)
     sums = np.bincount(hours, demand[known], minlength=WEEK).reshape(-1, DAY)
     by_hour = sums.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
@@ -70,11 +70,11 @@ def weekly_curve(training: History) -> Curves:
 
 def _period_curve(seen: History, start: int, end: int) -> tuple[Array, bool]:
     """Takes wall-clock hours. A gap takes the site's typical value for that hour."""
-    (curve,) = windows(_z_scored(seen.demand_w), np.array([start - seen.first_hour]), end - start)
+    (curve,) = windows(z_scored(seen.demand_w), np.array([start - seen.first_hour]), end - start)
     read = np.isfinite(curve)
     known = bool(read.sum() >= min(len(read) / 2, ENOUGH_HOURS))
     if known and not read.all():
-        curve = np.where(read, curve, typical_week(seen)[_hours_of_week(np.arange(start, end))])
+        curve = np.where(read, curve, typical_week(seen)[hours_of_week(np.arange(start, end))])
     return np.nan_to_num(curve), known
 
 

@@ -5,21 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattshed.protocol.plan import Data, Plan
+from wattshed.protocol.plan import Plan
 from wattshed.protocol.tensors import Array
 
 FINAL_RATE_SHARE = 0.05
 
 
-def split_by_time(dates: Array, data: Data) -> tuple[slice, slice, slice]:
+def split_by_time(dates: Array, plan: Plan) -> tuple[slice, slice, slice]:
     """The steps for training, for validation and for the test, from each step's date."""
-    steps = len(dates)
-    test = round(steps * (1 - data.test_share))
-    if data.first_test_day:
-        test = int(np.searchsorted(dates, np.datetime64(data.first_test_day)))
-    validation = max(
-        test - round(steps * data.validation_share), test // 2 * bool(data.first_test_day)
-    )
+    data = plan.data
+    steps, test_day = len(dates), data.first_test_day
+    if plan.dp_sgd:
+        starts = np.searchsorted(dates, np.array(data.public_split[1:3], "M8[D]"))
+        validation, test = starts.tolist()
+    else:
+        known = int(np.searchsorted(dates, np.datetime64(test_day))) if test_day else None
+        validation, test = data.split(steps, known)
     return slice(0, validation), slice(validation, test), slice(test, steps)
 
 

@@ -12,11 +12,13 @@ from pydantic import BaseModel, Field
 
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, require_empty
-from wattshed.protocol.invitation import JOINS, Invitation, credential_hash, marker_key
+from wattshed.protocol.invitation import JOINS, Invitation, Joining, credential_hash, marker_key
 from wattshed.protocol.mailbox import Mailbox, sender_of
+from wattshed.protocol.masking import key_tensor
 from wattshed.protocol.relay import open_relay
 from wattshed.protocol.syft.client import Client, open_client
 from wattshed.protocol.syft.identity import Address, Identity
+from wattshed.protocol.tensors import Tensors
 from wattshed.protocol.text import Line
 
 SETTINGS_FILE = "analyst.json"
@@ -31,6 +33,7 @@ class Settings(Record):
 class Invited(BaseModel):
     credential_sha256: str
     address: Address | None = None
+    mask_key: str | None = None
 
 
 class Roster(Record):
@@ -41,6 +44,22 @@ class Roster(Record):
     @property
     def enrolled(self) -> dict[str, str]:
         return {label: site.address for label, site in self.sites.items() if site.address}
+
+    def mask_keys(self) -> Tensors:
+        return {
+            n: key_tensor(bytes.fromhex(one.mask_key))
+            for n, one in self.sites.items()
+            if one.mask_key
+        }
+
+
+def _joining_in(letter: bytes) -> Joining:
+    try:
+        joining = Joining.model_validate_json(letter)
+        key_tensor(bytes.fromhex(joining.mask_key))
+    except ValueError:
+        raise ValueError("it holds no invitation and key") from None
+    return joining
 
 
 def is_analyst(folder: Path) -> bool:
@@ -115,12 +134,15 @@ class Analyst:
         enrolled, read = set(roster.enrolled.values()), []
         for key in self.mailbox.waiting(JOINS):
             try:
-                site = invited.get(credential_hash(self.mailbox.read(key)))
+                joining = _joining_in(self.mailbox.read(key))
+                site = invited.get(credential_hash(joining.credential.encode()))
                 if (sender := sender_of(key)) not in enrolled:
                     if site is None or site.address:
                         raise ValueError("its invitation is unknown or already used")
+                    if any(one.mask_key == joining.mask_key for one in invited.values()):
+                        raise ValueError("its key for masks is another site's")
                     self.mailbox.pin(sender)
-                    site.address = sender
+                    site.address, site.mask_key = sender, joining.mask_key
                     enrolled.add(sender)
                 read.append(key)
             except ValueError as cause:

@@ -15,11 +15,10 @@ from wattshed.orchestrator.clusters import (
     renumbered,
 )
 from wattshed.orchestrator.engine import Engine
-from wattshed.orchestrator.exchange import Sites
 from wattshed.orchestrator.kmeans import Search, best_of, grow, indices_of, lloyd
+from wattshed.orchestrator.questions import Sites
 from wattshed.orchestrator.rounds import too_few_sites
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.masking import GROUP
 from wattshed.protocol.messages import MAX_CLUSTERING_STEPS, Kind
 from wattshed.protocol.tensors import Array, Tensors
 
@@ -47,10 +46,9 @@ class SiteCurves:
         roll = {label: answer for label, answer in answers.items() if isinstance(answer, dict)}
         idle = {label for label in answers.keys() - roll if answers[label] == "no_examples"}
         engine.progress.onlookers = sorted(idle)
-        if len(roll) < engine.plan.federation.quorum:
+        if len(roll) < engine.plan.federation.fewest_in_a_round:
             raise too_few_sites(engine, "Clustering", len(roll))
         self.names = sorted(roll)
-        self.keys = np.array([roll[name]["key"] for name in self.names])
         self.trains_in = np.array([roll[name]["trains_in"] > 0 for name in self.names]).T
         self.present = np.ones(len(self.names), bool)
 
@@ -74,9 +72,8 @@ class SiteCurves:
         if not (labels[:, ~self.present] >= 0).any():
             counts, step = [len(search.sizes) for search in searches], _next_step(self.engine)
             tensors = _described(searches, counts, centroids=kind == "spreads")
-            tensors[GROUP] = self.keys[self.present]
             ask = partial(self.engine.question, kind, number=step)
-            total = self.engine.exchange.ask(
+            total = self.engine.ask(
                 [
                     ask(self._sites([place]), tensors | {"labels": labels[:, place]})
                     for place in np.flatnonzero(self.present).tolist()
@@ -119,21 +116,21 @@ def _starts(curves: SiteCurves, earlier: Membership) -> list[Search]:
     count = len(set(earlier.values()))
     carried = Search(0, count, np.where(curves.trains_in[0], labels, -1))
     fits = 1 < count <= clustering.most_clusters and clustering.clusters in (None, count)
-    if fits and not plan.is_adaptive and (carried.sizes >= clustering.min_sites).sum() == count:
+    if fits and not plan.is_adaptive and (carried.sizes >= plan.min_cluster).sum() == count:
         return [carried]
     searches = [
         Search(period, most, np.where(present, 0, -1))
         for period, present in enumerate(curves.trains_in)
         for most in clustering.counts_tried
     ]
-    grow(searches, curves, clustering.min_sites, plan.training.seed)
+    grow(searches, curves, plan.min_cluster, plan.training.seed)
     return searches
 
 
 def _periods(curves: SiteCurves, earlier: Membership) -> list[PeriodClusters]:
     """A period with too few sites to sum over is one cluster."""
     plan = curves.engine.plan
-    min_sites, edges = plan.clustering.min_sites, plan.period_edges
+    min_sites, edges = plan.min_cluster, plan.period_edges
     periods = [
         PeriodClusters(first_day=edges[n] if edges else None, sites={}, indices=[])
         for n in range(len(curves.trains_in))
@@ -156,16 +153,24 @@ def _periods(curves: SiteCurves, earlier: Membership) -> list[PeriodClusters]:
 def find_clusters(engine: Engine, earlier: Membership) -> Clusters:
     curves, plan = SiteCurves(engine), engine.plan
     periods = _periods(curves, earlier)
-    while curves.present.sum() >= plan.federation.quorum:
+    while curves.present.sum() >= plan.federation.fewest_in_a_round:
         stayed = curves.membership(np.where(curves.present, 0, -1))
         known = [{s: n for s, n in one.sites.items() if s in stayed} for one in periods]
-        final = modal_clusters(known, plan.clustering.min_sites)
+        final = modal_clusters(known, plan.min_cluster)
         weeks = curves.typical_weeks(final) if any(final.values()) else np.zeros((1, WEEK))
         if weeks is not None:
             if not plan.is_adaptive:
                 periods[0].sites = final
             return Clusters(periods=periods, final=final, typical_weeks=weeks.tolist())
     raise too_few_sites(engine, "Clustering", int(curves.present.sum()))
+
+
+def nearest_weeks(engine: Engine, sites: Sites, weeks: Array) -> Membership:
+    """Which of these each site finds nearest its own. A private study can ask a site only once."""
+    tensors = _described([Search(0, 0, np.empty(0), weeks)], [len(weeks)], centroids=True)
+    number = 1 if engine.plan.dp_sgd else _next_step(engine)
+    answers = engine.exchange.answers([engine.question("match", sites, tensors, number=number)])
+    return {label: max(int(one["labels"][0]), 0) for label, one in answers if isinstance(one, dict)}
 
 
 class Latecomers:
@@ -185,11 +190,6 @@ class Latecomers:
         if engine.plan.is_adaptive or engine.progress.clustering_steps >= MAX_CLUSTERING_STEPS:
             engine.report(f"Sites that missed clustering, and only get the model: {len(sites)}.")
             return
-        weeks = Search(0, 0, np.empty(0), np.array(clusters.typical_weeks))
-        tensors = _described([weeks], [len(weeks.centroids)], centroids=True)
-        question = engine.question("match", sites, tensors, number=_next_step(engine))
-        for label, answer in engine.exchange.answers([question]):
-            if isinstance(answer, dict):
-                clusters.final[label] = max(int(answer["labels"][0]), 0)
+        clusters.final |= nearest_weeks(engine, sites, np.array(clusters.typical_weeks))
         clusters.periods[0].sites = clusters.final
         engine.study.save(clusters)

@@ -7,6 +7,7 @@ import tomlkit
 
 from wattshed.models.model_file import ModelFile
 from wattshed.orchestrator.clusters import Membership, Models
+from wattshed.orchestrator.custom import code_beside, first_weights
 from wattshed.orchestrator.study import START_MODEL_FILE, Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import AnyPlan, Data, parse_plan, plan_text
@@ -35,6 +36,10 @@ def _with_dates(text: str, dates: Dates) -> str:
 def _earlier_models(path: Path, plan: AnyPlan) -> Models:
     from wattshed.models.tasks import weights_to_continue  # loads torch
 
+    if plan.custom:
+        raise InputError(
+            "A study with custom code cannot be continued. Use `study new --plan` alone."
+        )
     try:
         models = ModelFile.load(path, plan.task).models
         return {cluster: weights_to_continue(plan, one) for cluster, one in enumerate(models)}
@@ -70,6 +75,9 @@ def starting_point(study: Study, plan: AnyPlan) -> tuple[Models, Membership]:
     """The models to start from, and which sites held them."""
     from wattshed.models.tasks import starting_weights  # loads torch
 
+    if plan.custom:
+        (code,) = code_beside(study.plan_path, plan).values()
+        return {0: first_weights(plan, code, study.analyst.folder)}, {}
     if (clusters := study.settings.earlier_clusters) is None:
         return {0: starting_weights(plan)}, {}
     return _earlier_models(study.folder / START_MODEL_FILE, plan), clusters

@@ -2,12 +2,15 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from functools import partial
 
-from wattshed.models.answers import flaw_in_answer
-from wattshed.orchestrator.exchange import Exchange, Question, Sites
+from wattshed.models.answers import flaw_in_reply
+from wattshed.orchestrator.exchange import Exchange
+from wattshed.orchestrator.questions import Question, Sites, Total
 from wattshed.orchestrator.requests import site_statuses, submitted
 from wattshed.orchestrator.study import Study
+from wattshed.orchestrator.summing import Summing
 from wattshed.protocol.messages import Header, Kind
 from wattshed.protocol.syft.submitter import has_decisions
 from wattshed.protocol.tensors import Tensors
@@ -28,13 +31,15 @@ class Engine:
         self.exchange = Exchange(
             study.analyst.mailbox,
             deadline_s=self.plan.federation.deadline_s * turns,
-            quorum=self.plan.federation.quorum,
-            check=partial(flaw_in_answer, self.plan, as_sent=True),
+            quorum=self.plan.federation.fewest_in_a_round,
+            check=partial(flaw_in_reply, self.plan),
             report=self.report,
+            record=study.record,
         )
         self._digest = self.submission.digest
         self._enrolled: Sites = {}
         self._consenting: Sites = {}
+        self._mask_keys: Tensors = {}
         self._looked_at = 0.0
         self.next_attempt()
 
@@ -61,8 +66,14 @@ class Engine:
                 for site in site_statuses(self.study, submit_to_new=True)
                 if site.address and site.state in ("approved", "finished")
             }
+            if self._consenting.keys() - self._mask_keys:
+                self._mask_keys = analyst.roster().mask_keys()
             self._enrolled, self._looked_at = enrolled, time.monotonic()
         return self._consenting
+
+    def ask(self, questions: Sequence[Question], fewest: int = 1) -> Total:
+        """The sum of the answers, and who answered. The questions go to consenting sites."""
+        return Summing(self.exchange, self.plan, self._mask_keys, questions).total(fewest)
 
     def question(
         self,

@@ -1,15 +1,12 @@
-"""The engine's one operation: ask these sites a query, and get the sum of their answers."""
+"""One exchange: questions out to sites, and each one's checked reply back."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
+from wattshed.orchestrator.questions import Question
 from wattshed.protocol.mailbox import Mailbox, sender_of
-from wattshed.protocol.masking import unmasked
 from wattshed.protocol.messages import (
-    MASKED,
     QUERIES,
     REFUSALS,
     Header,
@@ -17,33 +14,14 @@ from wattshed.protocol.messages import (
     Refusal,
     pack,
     replies_box,
-    unpack,
+    split,
 )
-from wattshed.protocol.tensors import Tensors
+from wattshed.protocol.receipts import Received
+from wattshed.protocol.tensors import Tensors, from_bytes
 
-Sites = Mapping[str, str]  # addresses by label
-Check = Callable[[Kind, Tensors, Tensors], str | None]  # of a kind, a question and its answer
+Check = Callable[[Header, Tensors, Tensors], str | None]  # of a question and its reply
 OPTIONAL: tuple[Kind, ...] = ("traces", "readiness")  # owners may have left these unticked
-
-
-@dataclass(frozen=True)
-class Question:
-    sites: Sites
-    header: Header
-    tensors: Tensors
-
-
-@dataclass
-class Total:
-    sums: dict[int, Tensors] = field(default_factory=dict)  # by cluster
-    answered: list[str] = field(default_factory=list)
-    refused: dict[str, Refusal] = field(default_factory=dict)
-
-    @property
-    def sum(self) -> Tensors:
-        """Over all clusters."""
-        parts = list(self.sums.values())
-        return {name: np.sum([part[name] for part in parts], 0) for name in next(iter(parts), ())}
+LASTING: tuple[Kind, ...] = ("finish", "traces")  # these stay for whenever a site is back
 
 
 @dataclass(frozen=True)
@@ -63,36 +41,18 @@ class Exchange:
         quorum: int,
         check: Check,
         report: Callable[[str], None],
+        record: Callable[[Received], None],
     ) -> None:
         self.mailbox = mailbox
         self.deadline_s = deadline_s
         self.quorum = quorum
         self.check = check
         self.report = report
+        self.record = record
         # Sites that missed a deadline are still asked. So that one sleeping home does not cost
         # every round its deadline, they are awaited past the quorum only once heard from again.
         self._silent: set[str] = set()
         self._labels: dict[str, str] = {}
-
-    def ask(self, questions: Sequence[Question]) -> Total:
-        """Answers are added as they come. Masked ones open only if every site answers."""
-        total = Total()
-        clusters = {label: one.header.cluster for one in questions for label in one.sites}
-        masked = any(one.header.kind in MASKED for one in questions)
-        for label, answer in self.answers(questions):
-            if isinstance(answer, str):
-                total.refused[label] = answer
-                continue
-            total.answered.append(label)
-            sums = total.sums.setdefault(clusters[label], {})
-            for name, tensor in answer.items():
-                if name not in sums:
-                    sums[name] = np.zeros(tensor.shape, np.uint64 if masked else np.float64)
-                sums[name] += tensor
-        if masked:
-            whole = len(total.answered) == len(clusters)
-            total.sums = {cluster: unmasked(sums) for cluster, sums in total.sums.items() if whole}
-        return total
 
     def answers(self, questions: Sequence[Question]) -> Iterator[tuple[str, Tensors | Refusal]]:
         """Each site's sound answer or its refusal, once, until all are in or time is up."""
@@ -117,7 +77,7 @@ class Exchange:
                 self._silent.add(address)
                 self._tell(header, address, f"gave no answer in {self.deadline_s:g} s")
         finally:
-            if header.round:  # a finished model stays, for whenever the site is back
+            if header.kind not in LASTING:
                 for one in awaited.values():
                     self.mailbox.discard(one.key)
 
@@ -144,16 +104,18 @@ class Exchange:
     ) -> Tensors | Refusal | None:
         address = sender_of(key)
         try:
-            header, answer = unpack(self.mailbox.read(key))
+            header, body = split(self.mailbox.read(key))
+            self.record(Received(site=address, parcel=header.parcel(body), stub=header.receipt))
+            answer = from_bytes(body)
             self._silent.discard(address)
             if header.digest != asked.digest:
                 raise ValueError("it is for another hash of code and plan")
             if address not in awaited:
                 raise ValueError("it was not asked for, or came twice")
-            if header.with_refusal(None) != awaited[address].question.header:
+            if header.as_asked() != awaited[address].question.header:
                 raise ValueError(f"it answers {header.title}, attempt {header.attempt}")
             question = awaited.pop(address).question
-            if not header.refusal and (flaw := self.check(header.kind, question.tensors, answer)):
+            if not header.refusal and (flaw := self.check(header, question.tensors, answer)):
                 raise ValueError(f"it {flaw}")
         except ValueError as cause:
             self._tell(asked, address, f"sent a reply that was dropped, as {cause}")

@@ -9,11 +9,10 @@ import pandas as pd
 from wattshed.models.forecasting.group import GROUP_SIZE, PAST_DAYS, days_to_sum, group_total_w
 from wattshed.models.forecasting.history import DAY, MAX_LEAD
 from wattshed.orchestrator.engine import ATTEMPTS, Engine
-from wattshed.orchestrator.exchange import Question, Sites
+from wattshed.orchestrator.questions import Question, Sites
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record
-from wattshed.protocol.masking import GROUP
 from wattshed.protocol.messages import MAX_FORECASTS_OF_A_DAY, Kind
 from wattshed.protocol.periods import midnight_s
 from wattshed.protocol.plan import HOUR_S
@@ -101,11 +100,11 @@ def _summed(
         group = sorted(label for label in ready if ready[label]["in_reach"])
         if len(group) < GROUP_SIZE:
             raise InputError(_too_few(day, len(homes), ready, len(group), zone))
-        tensors = hours | weather | {GROUP: np.array([ready[label]["key"] for label in group])}
+        tensors = hours | weather
         days = days_to_sum(np.array([ready[label]["whole_days"] > 0 for label in group]))
         tensors["past_days"] = days.astype(float)
         sites = {label: homes[label] for label in group}
-        total = engine.exchange.ask([_question(engine, "group_forecast", sites, tensors)])
+        total = engine.ask([_question(engine, "group_forecast", sites, tensors)])
         if total.sums:
             return total.sum, len(group), len(homes)
         if not total.answered and "already_answered" in total.refused.values():

@@ -1,6 +1,7 @@
 """How far a study has come. It is saved every round, so a kill loses at most the round in hand."""
 
 from itertools import takewhile
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -15,8 +16,8 @@ class Round(BaseModel):
     number: int
     sites_asked: int
     sites_answered: int
-    loss: float
-    cluster_losses: dict[int, float]
+    loss: float | None  # a private study tells none
+    cluster_losses: dict[int, float | None]
     validation_error: float | None = None  # as a share of the trivial baseline's
     validated_by: str | None = None  # a hash of who answered, since homes differ in difficulty
     validated_by_all: bool = False
@@ -33,7 +34,8 @@ class Progress(Record):
     holders: dict[str, int] = Field(default_factory=dict)  # of the last round's models, by site
     onlookers: list[str] = Field(default_factory=list)  # sites with nothing to train on
     finished: list[str] = Field(default_factory=list)  # sites that have answered the finish
-    test_sums: dict[str, list[list[float]]] = Field(default_factory=dict)  # of those answers
+    scored: list[str] = Field(default_factory=list)  # those of them whose scores are summed
+    test_sums: dict[str, list[Any]] = Field(default_factory=dict)
     notices: list[str] = Field(default_factory=list)
 
     def note(self, notice: str) -> None:

@@ -6,13 +6,22 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+from wattshed.orchestrator.custom import code_beside, first_weights
 from wattshed.orchestrator.progress import Progress
 from wattshed.orchestrator.study import Study, Submission
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import read_plan
-from wattshed.protocol.request import next_revision, standard_files
+from wattshed.protocol.request import (
+    ENTRY_FILE,
+    Files,
+    custom_files,
+    next_revision,
+    runnable_plan,
+    standard_files,
+)
 from wattshed.protocol.syft.client import Client
 from wattshed.protocol.syft.submitter import mock_columns, seems_lost, standing_of, submit_job
+from wattshed.protocol.tensors import shapes_of
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +59,22 @@ def _send_to_new_sites(study: Study, client: Client, sites: dict[str, str]) -> i
     return count
 
 
+def _files(study: Study) -> Files:
+    plan = read_plan(study.plan_path)
+    if plan.custom is None:
+        return standard_files(plan)
+    (code,) = code_beside(study.plan_path, plan).values()
+    files = custom_files(plan, code, shapes_of(first_weights(plan, code, study.analyst.folder)))
+    try:
+        runnable_plan(files)
+    except ValueError as cause:
+        raise InputError(f"{plan.custom.code} cannot be submitted. {cause}") from None
+    return files
+
+
 def submit(study: Study) -> int:
     """Send the request to every enrolled site that lacks it, and return how many those were."""
-    files = standard_files(read_plan(study.plan_path))
+    files = _files(study)
     with study.analyst.syft() as (client, sites):
         if not sites:
             raise InputError(
@@ -82,10 +104,12 @@ def submitted(study: Study) -> Submission:
     submission = study.submission()
     if submission is None:
         raise InputError(f"Nothing is submitted yet. Run `wattshed study submit {study.folder}`.")
-    if read_plan(study.plan_path) != submission.plan:
+    plan = read_plan(study.plan_path)
+    code = set(code_beside(study.plan_path, plan).values())
+    if plan != submission.plan or code - {submission.files[ENTRY_FILE]}:
         raise InputError(
-            f"{study.plan_path} has changed, and owners approved the old one. "
-            "Undo the change, or ask them again with `wattshed study submit`."
+            f"{study.plan_path}{' or its code' * bool(code)} has changed, and owners approved the "
+            "old one. Undo the change, or ask them again with `wattshed study submit`."
         )
     return submission
 

@@ -11,9 +11,10 @@ from wattshed.models.answers import validation_error
 from wattshed.models.tasks import after_validation, starting_weights
 from wattshed.orchestrator.clusters import Clusters, Membership, Models, handed_over, moved_on
 from wattshed.orchestrator.engine import ATTEMPTS, Engine
-from wattshed.orchestrator.exchange import Sites, Total
 from wattshed.orchestrator.progress import Round
+from wattshed.orchestrator.questions import Sites, Total
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.guarantee import noise_in_sites
 from wattshed.protocol.messages import Kind
 from wattshed.protocol.updates import apply_updates, mean_loss
 
@@ -26,11 +27,16 @@ class ShortOfQuorum(InputError):
     pass
 
 
+class SumLost(ShortOfQuorum):
+    """Sites have helped to open this round's sum, and so will go into no other."""
+
+
 class Rounds:
     def __init__(self, engine: Engine, clusters: Clusters | None) -> None:
         self.engine, self.clusters = engine, clusters
         self.plan, self.progress, self.study = engine.plan, engine.progress, engine.study
-        self._blank = starting_weights(self.plan)
+        self.quorum = self.plan.federation.fewest_in_a_round
+        self._blank = {} if self.plan.custom else starting_weights(self.plan)
 
     def train(
         self, start: Models, started_by: Membership, before: Callable[[], None], on_round: OnRound
@@ -53,8 +59,8 @@ class Rounds:
             )
             try:
                 progress.rounds.append(self._round(number, models))
-            except ShortOfQuorum:
-                if not self._can_spare(number):
+            except ShortOfQuorum as short:
+                if not (isinstance(short, SumLost) or self._can_spare(number)):
                     raise
                 self.engine.report(f"Round {number} is skipped, as too few of its sites answer.")
                 continue
@@ -64,9 +70,13 @@ class Rounds:
             self.engine.save()
             self.study.keep_models(wanted)
             on_round(progress.rounds[-1])
+        if not (progress.rounds or plan.is_adaptive):
+            raise InputError(
+                "No round's sum could be opened. Start anew with `wattshed study new --plan`."
+            )
         if not progress.rounds:
             raise InputError(
-                f"No period has {plan.federation.quorum} sites with training readings (the plan's "
+                f"No period has {self.quorum} sites with training readings (the plan's "
                 "quorum). Check data.first_day and data.last_day against the sites' readings."
             )
         final = self.clusters.final if self.clusters else EVERYONE
@@ -83,7 +93,7 @@ class Rounds:
         """A period with too few sites to split would run all clusters' models into one."""
         periods = self.clusters.periods if self.clusters else []
         splits = any(len(set(period.sites.values())) > 1 for period in periods)
-        return max(self.plan.federation.quorum, 2 * self.plan.clustering.min_sites * splits)
+        return max(self.quorum, 2 * self.plan.min_cluster * splits)
 
     def _members(self, number: int) -> Membership:
         if self.clusters is None:
@@ -95,7 +105,7 @@ class Rounds:
         if not (self.clusters and self.plan.is_adaptive):
             return False
         taking_part = self.engine.consenting().keys() & self.clusters.final
-        here, quorum = len(taking_part & self._members(number).keys()), self.plan.federation.quorum
+        here, quorum = len(taking_part & self._members(number).keys()), self.quorum
         return len(taking_part) >= quorum and (here < quorum or 2 * here < len(taking_part))
 
     def _groups(self, number: int, *, afresh: bool = False) -> Groups:
@@ -109,19 +119,21 @@ class Rounds:
 
     def _ask(self, kind: Kind, number: int, groups: Groups, models: Models) -> Total:
         place = {"number": number, "period": self.plan.period_of(number)}
-        return self.engine.exchange.ask(
-            [
-                self.engine.question(kind, sites, models[cluster], cluster=cluster, **place)
-                for cluster, sites in groups.items()
-            ]
-        )
+        questions = [
+            self.engine.question(kind, sites, models[cluster], cluster=cluster, **place)
+            for cluster, sites in groups.items()
+        ]
+        return self.engine.ask(questions, fewest=self.quorum)
 
     def _round(self, number: int, models: Models) -> Round:
         progress = self.progress
         # Sites validate one set of weights a round, so an average that was saved must stand.
         if progress.averaged is None:
             asked, total = self._updates(number, models)
-            trained = {n: apply_updates(models[n], summed) for n, summed in total.sums.items()}
+            trained = {
+                n: apply_updates(models[n], summed, noise_in_sites(self.plan))
+                for n, summed in total.sums.items()
+            }
             self.study.save_models(number, models | trained)
             progress.averaged = Round(
                 number=number,
@@ -136,7 +148,7 @@ class Rounds:
         if self.plan.validates:
             groups = self._groups(number)
             total = self._ask("validate", number, groups, self.study.models(number))
-            if len(total.answered) >= self.plan.federation.quorum:
+            if len(total.answered) >= self.quorum:
                 record.validation_error = validation_error(self.plan, total.sum)
                 progress.validation_sums[number] = total.sum["validation"].tolist()
                 record.validated_by = sha256(repr(sorted(total.answered)).encode()).hexdigest()[:12]
@@ -146,13 +158,13 @@ class Rounds:
 
     def _sample(self, sites: Sites, number: int) -> Sites:
         federation = self.plan.federation
-        count = max(federation.quorum, math.ceil(round(federation.site_share * len(sites), 9)))
+        count = max(self.quorum, math.ceil(round(federation.site_share * len(sites), 9)))
         rng = np.random.default_rng([self.plan.training.seed, number])
         return {str(label): sites[label] for label in rng.permutation(sorted(sites))[:count]}
 
     def _updates(self, number: int, models: Models) -> tuple[int, Total]:
         """How many sites were asked, and their sums. A round short of its quorum asks everyone."""
-        quorum = self.plan.federation.quorum
+        quorum = self.quorum
         for attempt in range(ATTEMPTS):
             groups = self._groups(number, afresh=attempt > 0)
             if _count(groups) < quorum:
@@ -166,6 +178,8 @@ class Rounds:
             if len(total.answered) >= quorum:
                 return _count(groups), total
             self.engine.next_attempt()
+        if self.plan.federation.secure_sum and "already_answered" in total.refused.values():
+            raise SumLost
         raise ShortOfQuorum(
             f"Round {number} fell short of its quorum of {quorum} sites {ATTEMPTS} times. Check "
             "that they run `wattshed site serve`, then run again: finished rounds are kept."
@@ -177,9 +191,12 @@ def _count(groups: Groups) -> int:
 
 
 def too_few_sites(engine: Engine, what: str, count: int) -> ShortOfQuorum:
+    federation = engine.plan.federation
+    needed = federation.fewest_in_a_round
+    why = "quorum" if needed == federation.quorum else "min_group, unless secure_sum = false"
     return ShortOfQuorum(
-        f"{what} needs {engine.plan.federation.quorum} approving sites that can train (the plan's "
-        f"quorum), and has {count}. See `wattshed study status {engine.study.folder}`, and run "
-        "again when more have approved. To train, a site needs sub-meters for disaggregation, "
-        "and over two days of readings for a forecast."
+        f"{what} needs {needed} approving sites that can train (the plan's {why}), and has "
+        f"{count}. See `wattshed study status {engine.study.folder}`, and run again when more "
+        "have approved. To train, a site needs sub-meters for disaggregation, and over two days "
+        "of readings for a forecast."
     )

@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
+
+from pydantic import BaseModel
 
 from wattshed.models.answers import AnyScores
 from wattshed.orchestrator.analyst import Analyst, is_analyst
@@ -21,12 +23,14 @@ from wattshed.protocol.files import (
     require_empty,
     write_whole,
 )
-from wattshed.protocol.plan import AnyPlan
+from wattshed.protocol.plan import AnyPlan, Budget
+from wattshed.protocol.receipts import Received
 from wattshed.protocol.request import Files, StudyName, digest_of, runnable_plan
 from wattshed.protocol.tensors import flattened, from_bytes, to_bytes, under
 
 START_MODEL_FILE = "start.safetensors"
 SETTINGS_FILE = "study.json"
+RECORD_FILE = "received.jsonl"
 
 
 class Settings(Record):
@@ -53,13 +57,21 @@ class Submission(Record):
             raise InputError(f"This version cannot run what was submitted. {cause}") from None
 
 
+class OneScore(BaseModel):
+    """The shared model's error as a share of a baseline's. None where noise swamps it."""
+
+    error: float | None
+    doubt: float | None  # one standard deviation of the noise in it
+
+
 class Results(Record):
     task: str
     method: str
     title: str
-    privacy: str
+    privacy: Literal["none"] | Budget
     digest: str
-    sites: list[str]  # those that took the finished model; the scores pool their test days
+    sites: list[str]  # those that took the finished model
+    scored: list[str]  # those whose test days the scores pool
     clusters: Membership  # the final ones, of the sites that trained; empty with one model for all
     rounds: list[Round]
     best_round: int
@@ -67,6 +79,7 @@ class Results(Record):
     untrained: list[str]  # appliances that nothing has taught some cluster's model
     folded: list[str]  # appliances that the plan's interval is too coarse for
     scores: dict[str, AnyScores]
+    one_score: OneScore | None  # in their place, in a private study or one with custom code
 
 
 Stored = TypeVar("Stored", Submission, Progress, Clusters, Results)
@@ -105,8 +118,12 @@ class Study:
         analyst_folder: Path | None = None,
         relay: Path | None = None,
         earlier: "Study | None" = None,
+        beside: Files | None = None,
     ) -> Self:
-        """`plan` is TOML. Studies in one parent folder share an analyst, and so its sites."""
+        """`plan` is TOML, and `beside` any code that it names.
+
+        Studies in one parent folder share an analyst, and so its sites.
+        """
         require_empty(folder)
         home = analyst_folder or folder.resolve().parent / "analyst"
         if folder.resolve() in (home.resolve(), (relay or home.parent / "relay").resolve()):
@@ -121,7 +138,8 @@ class Study:
                 f"{home} belongs to {analyst.name}, with the relay {analyst.relay_address}. "
                 "Leave out --analyst and --relay, or give a new --analyst-folder."
             )
-        write_whole(folder / "plan.toml", plan.encode())
+        for name, text in {"plan.toml": plan, **(beside or {})}.items():
+            write_whole(folder / name, text.encode())
         settings = Settings(analyst=os.path.relpath(home.resolve(), folder.resolve()))
         if earlier and (results := earlier.results()):
             write_whole(folder / START_MODEL_FILE, earlier.model_path.read_bytes())
@@ -159,6 +177,16 @@ class Study:
 
     def save(self, record: Submission | Progress | Clusters | Results) -> None:
         record.save(self.folder / FILES[type(record)])
+
+    def record(self, received: Received) -> None:
+        with (self.folder / RECORD_FILE).open("ab", buffering=0) as file:
+            file.write(
+                f"\n{received.model_dump_json()}".encode()
+            )  # so that a torn line harms no other
+
+    def recorded_lines(self) -> list[bytes]:
+        path = self.folder / RECORD_FILE
+        return list(filter(None, path.read_bytes().splitlines())) if path.exists() else []
 
     def _checkpoint(self, round_number: int | str) -> Path:
         return self.folder / "checkpoints" / f"round{round_number}.safetensors"

@@ -25,6 +25,13 @@ def marker_key(analyst: str, credential_sha256: str) -> str:
     return f"{analyst}/invitations/{credential_sha256}"
 
 
+class Joining(BaseModel):
+    """A site's first letter."""
+
+    credential: str
+    mask_key: Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
+
+
 class Invitation(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 

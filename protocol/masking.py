@@ -1,15 +1,15 @@
 """Masks that cancel in a group's sum, so that no single answer can be read.
 
-Members stand in a ring, in the order of the keys in the question. Each shares a stream of random
-numbers with its nearest neighbours: one of a pair adds it, and the other takes it away. The sum
-opens only if every member answers. This trusts the analyst to hand out the members' real keys.
+Two members share a stream of random numbers: one adds it, and the other takes it away. This trusts
+the analyst to hand out the members' real keys.
 """
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from wattshed.protocol.tensors import Array, Tensors
 
@@ -20,42 +20,68 @@ UNITS = 2.0**22  # to one, since masks need whole numbers
 MAX_SUM = 2.0**62 / UNITS
 
 
-def _key_bytes(key: Array) -> bytes:
-    return bytes(key.astype(np.uint8))
+def key_bytes(keys: Array) -> bytes:
+    return bytes(keys.astype(np.uint8))
+
+
+def key_tensor(key: bytes) -> Array:
+    """Raises ValueError for a key with which no secret can be agreed."""
+    X25519PrivateKey.generate().exchange(X25519PublicKey.from_public_bytes(key))
+    return np.array(list(key), np.float32)
+
+
+def whole_numbers(values: Array, members: int) -> Array:
+    if not np.abs(values).max(initial=0) <= MAX_SUM / members:
+        raise ValueError("The answer is too large to mask.")
+    return np.round(values * UNITS).astype(np.int64).view(np.uint64)
+
+
+def real_numbers(total: Array) -> Array:
+    return np.asarray(total.view(np.int64) / UNITS)
+
+
+def add_streams(numbers: Array, seeds: Iterable[tuple[bytes, bool]]) -> None:
+    """In place. Each seed comes with whether its stream is added, or else taken away."""
+    zeros, buffer = bytes(numbers.nbytes), bytearray(numbers.nbytes + 16)
+    stream = np.frombuffer(buffer, "<u8", len(numbers))
+    for seed, adds in seeds:
+        Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor().update_into(zeros, buffer)
+        (np.add if adds else np.subtract)(numbers, stream, out=numbers)
+
+
+def derived(secret: bytes, purpose: bytes) -> bytes:
+    return hashlib.blake2b(purpose, key=secret, digest_size=KEY_BYTES).digest()
 
 
 class Masker:
     def __init__(self, secret: bytes) -> None:
-        self._key = X25519PrivateKey.from_private_bytes(secret)
+        self.secret, self._key = secret, X25519PrivateKey.from_private_bytes(secret)
         self.public_key = np.array(list(self._key.public_key().public_bytes_raw()), np.float32)
 
     def place_in(self, group: Array) -> int | None:
         """None unless the keys all differ and this site's is among them."""
-        keys = list(map(_key_bytes, group))
-        own = _key_bytes(self.public_key)
+        keys, own = list(map(key_bytes, group)), key_bytes(self.public_key)
         return keys.index(own) if own in keys and len(set(keys)) == len(keys) else None
 
-    def _stream(self, peer: Array, context: bytes, count: int) -> Array:
-        shared = self._key.exchange(X25519PublicKey.from_public_bytes(_key_bytes(peer)))
-        key = hashlib.blake2b(context, key=shared, digest_size=32).digest()
-        stream = Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor()
-        return np.frombuffer(stream.update(bytes(8 * count)), "<u8")
+    def shared_with(self, peer: Array, context: bytes) -> bytes:
+        return derived(
+            self._key.exchange(X25519PublicKey.from_public_bytes(key_bytes(peer))), context
+        )
 
     def masked(self, answer: Tensors, group: Array, question: bytes) -> Tensors:
-        """`question` names what is asked, alike for every member, and is never used twice."""
-        place, size = self.place_in(group), len(group)
-        names = sorted(answer)
-        values = np.concat([answer[name].ravel() for name in names])
-        if place is None or np.abs(values).max(initial=0) * size > MAX_SUM:
-            raise ValueError("The answer is too large to mask, or this site is not in the group.")
-        numbers = np.round(values * UNITS).astype(np.int64).view(np.uint64)
-        reach = range(-NEIGHBOURS_EACH_WAY, NEIGHBOURS_EACH_WAY + 1)
-        for peer in {(place + step) % size for step in reach} - {place}:
-            stream = self._stream(group[peer], question + _key_bytes(group), len(numbers))
-            (np.add if place < peer else np.subtract)(numbers, stream, out=numbers)
+        """For a sum that must be over the whole group, however large, or not open at all.
+
+        Members stand in a ring, and each shares streams with its nearest neighbours. `question`
+        names what is asked, alike for every member, and is never used twice.
+        """
+        place, size, names = self.place_in(group), len(group), sorted(answer)
+        assert place is not None
+        numbers = whole_numbers(np.concat([answer[name].ravel() for name in names]), size)
+        reach, context = (
+            range(-NEIGHBOURS_EACH_WAY, NEIGHBOURS_EACH_WAY + 1),
+            question + key_bytes(group),
+        )
+        peers = {(place + step) % size for step in reach} - {place}
+        add_streams(numbers, ((self.shared_with(group[n], context), place < n) for n in peers))
         parts = np.split(numbers, np.cumsum([answer[name].size for name in names])[:-1])
         return {n: part.reshape(answer[n].shape) for n, part in zip(names, parts, strict=True)}
-
-
-def unmasked(total: Tensors) -> Tensors:
-    return {name: tensor.view(np.int64) / UNITS for name, tensor in total.items()}

@@ -5,7 +5,7 @@ Upper bounds are far above real use. They keep a request from exhausting a site.
 
 import re
 import tomllib
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -27,6 +27,9 @@ from wattshed.protocol.text import Line, decode, first_problem
 MAX_PLAN_BYTES = 64 * 1024
 MAX_CLUSTERS = 32
 MAX_CENTROID_NUMBERS = 3_500_000  # twice as many 8-byte numbers fit one message
+MAX_PRIVATE_DAYS = 10_000
+MAX_GROUP = 16
+DELTA = 1e-5
 NOT_APPLIANCES = ("mains", "solar", "battery", "other")
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
@@ -45,8 +48,32 @@ class Section(BaseModel):
 class Budget(Section):
     """Differential privacy for one calendar day of a site's readings."""
 
-    epsilon: float = Field(gt=0)
-    delta: float = Field(1e-5, gt=0, lt=1)
+    epsilon: float = Field(ge=0.01, le=100)
+    delta: float = Field(DELTA, ge=1e-12, le=1e-3)
+
+    def __str__(self) -> str:
+        return f"ε = {self.epsilon:g} for each day, δ = {self.delta:g}"
+
+
+class DpSgd(Section):
+    """One step in each round, on one clipped gradient for each day."""
+
+    learning_rate: Rate = 1.0
+    clip: float = Field(0.01, ge=1e-4, le=1000)
+    examples_a_day: int = Field(4, ge=1, le=24)
+    layers: Literal["last", "all"] = "last"
+
+
+class ForecastDpSgd(DpSgd):
+    context_days: int = Field(2, ge=1, le=13)
+
+
+class Custom(Section):
+    """An analyst's own training code, and the most that one run of it may take."""
+
+    code: str = Field(pattern=r"^[A-Za-z0-9_-]{1,60}\.py$")
+    seconds: int = Field(300, ge=1, le=3600)
+    memory_mb: int = Field(1024, ge=64, le=16_384)
 
 
 class About(Section):
@@ -78,6 +105,23 @@ class Data(Section):
         ):
             raise ValueError("needs first_test_day after first_day and by last_day: move it")
         return self
+
+    def split(self, length: int, test: int | None) -> tuple[int, int]:
+        """Where validation and the test start in a span. `test` is where `first_test_day` lies."""
+        start = round(length * (1 - self.test_share)) if test is None else test
+        earliest = 0 if test is None else (start + 1) // 2
+        return max(start - round(length * self.validation_share), earliest), start
+
+    @property
+    def public_split(self) -> tuple[date, date, date, date]:
+        """Where training, validation and the test start, and the day after, by dates alone."""
+        assert self.first_day and self.last_day
+        first, length = self.first_day, (self.last_day - self.first_day).days + 1
+        starts = self.split(
+            length, (self.first_test_day - first).days if self.first_test_day else None
+        )
+        validation, test, end = (first + timedelta(days) for days in (*starts, length))
+        return first, validation, test, end
 
 
 class DisaggregationData(Data):
@@ -133,6 +177,11 @@ class DisaggregationModel(Section):
     window_steps: int = Field(480, ge=8, le=1024)
     pretrained: bool = True
 
+    @property
+    def starts_trained(self) -> bool:
+        """Whether the shipped weights are wanted, and fit."""
+        return self == DisaggregationModel(window_steps=self.window_steps)
+
     @model_validator(mode="after")
     def _has_a_choice_of_cell(self) -> Self:
         if self.network == "lstm" and self.cell != "lstm":
@@ -144,6 +193,10 @@ class ForecastModel(Section):
     network: Literal["lstm", "stl-lstm", "deepar"] = "lstm"
     view_weeks: int = Field(12, ge=2, le=53)
     pretrained: bool = True
+
+    @property
+    def starts_trained(self) -> bool:
+        return self.network == "lstm" and self.pretrained
 
 
 class Training(Section):
@@ -186,6 +239,16 @@ class Federation(Section):
     site_share: float = Field(1.0, gt=0, le=1)
     quorum: int = Field(2, ge=1)
     deadline_s: float = Field(600, gt=0, le=7 * 86_400)
+    secure_sum: bool = True
+    min_group: int = Field(3, ge=3, le=MAX_GROUP // 2)
+
+    @property
+    def fewest_in_a_sum(self) -> int:
+        return self.min_group if self.secure_sum else 1
+
+    @property
+    def fewest_in_a_round(self) -> int:
+        return max(self.quorum, self.fewest_in_a_sum)
 
 
 class Clustering(Section):
@@ -223,6 +286,25 @@ class Plan(Section):
     training: Training = Training()
     federation: Federation = Federation()
     clustering: Clustering = Clustering()
+    dp_sgd: DpSgd | None = None
+    custom: Custom | None = None
+
+    @property
+    def is_private(self) -> bool:
+        return isinstance(self.privacy, Budget)
+
+    @property
+    def context_days(self) -> int:
+        return self.dp_sgd.context_days if isinstance(self.dp_sgd, ForecastDpSgd) else 0
+
+    @property
+    def min_cluster(self) -> int:
+        return max(self.clustering.min_sites, self.federation.fewest_in_a_sum)
+
+    @property
+    def has_one_score(self) -> bool:
+        """Whether sites give just the shared model's error beside a baseline's, and only once."""
+        return bool(self.dp_sgd or self.custom)
 
     @property
     def is_adaptive(self) -> bool:
@@ -231,7 +313,8 @@ class Plan(Section):
     @property
     def validates(self) -> bool:
         """Adaptive models move with the period, so their rounds cannot be ranked."""
-        return "scores" in self.outputs and self.data.validation_share > 0 and not self.is_adaptive
+        has_days = "scores" in self.outputs and self.data.validation_share > 0
+        return has_days and not (self.is_adaptive or self.has_one_score)
 
     @cached_property
     def period_edges(self) -> list[date] | None:
@@ -263,18 +346,60 @@ class Plan(Section):
     def period_of(self, round_number: int) -> int:
         return (round_number - 1) % self.curves_shape[0]
 
-    @field_validator("privacy", mode="wrap")
+    @field_validator("privacy", mode="before")
     @classmethod
-    def _is_enforceable(cls, value: object, check: ValidatorFunctionWrapHandler) -> object:
-        # Refused here, where the analyst's side and the owner's both pass.
-        if isinstance(value, dict | Budget):
+    def _names_both_choices(cls, value: object) -> object:
+        if isinstance(value, dict):
+            return Budget.model_validate(value)
+        if value != "none" and not isinstance(value, Budget):
+            raise ValueError('should be { epsilon = 3.0, delta = 1e-5 } or the like, or "none"')
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _trains_by_day_if_private(cls, settings: Any) -> Any:
+        if isinstance(settings, dict) and isinstance(settings.get("privacy"), dict | Budget):
+            return settings | {"dp_sgd": settings.get("dp_sgd") or {}}
+        return settings
+
+    @model_validator(mode="after")
+    def _asks_only_what_its_training_gives(self) -> Self:
+        clustering = self.clustering
+        asked = {
+            "outputs other than scores": set(self.outputs) - {"scores"},
+            "training.target_error": self.training.target_error,
+            'clustering.method = "adaptive"': self.is_adaptive,
+            'clustering.curve = "whole"': clustering.curve == "whole",
+            "clustering": self.custom and clustering.method != "basic",
+        }
+        if self.custom and self.dp_sgd:
             raise ValueError(
-                "asks for differential privacy, which this version cannot enforce, so the study "
-                'will not run. To run without it, and tell owners so, set privacy = "none"'
+                'custom code cannot claim an ε: set privacy = "none", with no [dp_sgd]'
             )
-        if value != "none":
-            raise ValueError('should be "none", in quotes')
-        return check(value)
+        for what in filter(asked.__getitem__, asked) if self.has_one_score else ():
+            if self.custom:
+                raise ValueError(f"a study with custom code cannot have {what}: take it out")
+            raise ValueError(
+                f'a private study cannot have {what}: take it out, or set privacy = "none" with '
+                "no [dp_sgd]"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _has_public_days(self) -> Self:
+        if self.dp_sgd is None:
+            return self
+        if not (self.data.first_day and self.data.last_day):
+            raise ValueError(
+                "a private study spends budget date by date: give data.first_day and data.last_day"
+            )
+        first, validation, test, end = self.data.public_split
+        if not (first < validation and test < end and (end - first).days <= MAX_PRIVATE_DAYS):
+            raise ValueError(
+                f"a private study needs a day to train on, a day to test on, and at most "
+                f"{MAX_PRIVATE_DAYS:,} in all: move data.first_day or data.last_day"
+            )
+        return self
 
     @model_validator(mode="after")
     def _can_see_its_target(self) -> Self:
@@ -310,6 +435,7 @@ class ForecastPlan(Plan):
     data: ForecastData = ForecastData()
     model: ForecastModel = ForecastModel()
     training: ForecastTraining = ForecastTraining()
+    dp_sgd: ForecastDpSgd | None = None
 
 
 AnyPlan = DisaggregationPlan | ForecastPlan
@@ -331,19 +457,22 @@ def plan_text(path: Path) -> str:
     return decode(path.read_bytes(), path)
 
 
-def parse_plan(text: str, source: Path) -> AnyPlan:
+def plan_settings(text: str, source: Path) -> dict[str, Any]:
     try:
-        return plan_from(tomllib.loads(text))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{source} is not valid TOML: {error}. Mend that line.") from None
+
+
+def checked_plan(settings: dict[str, Any], source: Path | str) -> AnyPlan:
+    try:
+        return plan_from(settings)
     except ValidationError as error:
         raise InputError(f"{source}: {first_problem(error)}.") from None
 
 
-def checked_plan_text(path: Path) -> str:
-    text = plan_text(path)
-    parse_plan(text, path)
-    return text
+def parse_plan(text: str, source: Path) -> AnyPlan:
+    return checked_plan(plan_settings(text, source), source)
 
 
 def read_plan(path: Path) -> AnyPlan:

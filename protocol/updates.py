@@ -10,19 +10,23 @@ import numpy as np
 from wattshed.protocol.tensors import Shapes, Tensors
 
 
-def update_shapes(weights: Shapes) -> Shapes:
+def update_shapes(weights: Shapes, *, with_loss: bool) -> Shapes:
     return (
         {f"change/{name}": shape for name, shape in weights.items()}
         | {f"size/{name}": () for name in weights}
-        | {"loss": (), "size": ()}
+        | dict.fromkeys(["size", *["loss"] * with_loss], ())
     )
 
 
-def make_update(before: Tensors, after: Tensors, sizes: Mapping[str, int], loss: float) -> Tensors:
-    """`sizes` gives, for each tensor, the number of examples that it stands for."""
+def make_update(
+    before: Tensors, after: Tensors, sizes: Mapping[str, int], loss: float | None = None
+) -> Tensors:
+    """`sizes` gives, for each tensor that is sent, the number of examples that it stands for."""
     size = max(sizes.values())
-    update = {"loss": np.array(loss * size), "size": np.array(float(size))}
-    for name in before:
+    update = {"size": np.array(float(size))}
+    if loss is not None:
+        update["loss"] = np.array(loss * size)
+    for name in sizes:
         update[f"change/{name}"] = (after[name] - before[name]) * np.float32(sizes[name])
         update[f"size/{name}"] = np.array(float(sizes[name]))
     return update
@@ -36,15 +40,20 @@ def flaw_in_sizes(update: Tensors) -> str | None:
     return None
 
 
-def apply_updates(weights: Tensors, total: Tensors) -> Tensors:
-    """The weights after the average of summed updates. A tensor that nobody trained stays."""
+def apply_updates(weights: Tensors, total: Tensors, noise_in_sites: float = 0) -> Tensors:
+    """The weights after the average of summed updates. A tensor that nobody trained stays.
+
+    Noise counts as so many more sites that changed nothing, so a step that it swamps is short.
+    """
     return {
-        name: (tensor + total[f"change/{name}"] / total[f"size/{name}"]).astype(np.float32)
-        if total[f"size/{name}"]
+        name: (tensor + total[f"change/{name}"] / (total[f"size/{name}"] + noise_in_sites)).astype(
+            np.float32
+        )
+        if total.get(f"size/{name}")
         else tensor
         for name, tensor in weights.items()
     }
 
 
-def mean_loss(total: Tensors) -> float:
-    return float(total["loss"] / total["size"])
+def mean_loss(total: Tensors) -> float | None:
+    return float(total["loss"] / total["size"]) if "loss" in total else None

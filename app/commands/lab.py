@@ -22,13 +22,18 @@ class DataSet(StrEnum):
 
 def _run(simulation: "Simulation") -> None:
     from wattshed.app import terminal
-    from wattshed.lab.simulation import run
+    from wattshed.lab.simulation import pooled_scores, run
+    from wattshed.orchestrator.requests import submitted
 
     sites = simulation.sites()
+    terminal.warn_if_too_small(simulation.study())
     print(f"{len(sites)} datasites have approved the study. Training.", flush=True)
     with terminal.round_progress(simulation.study()) as on_round:
         results = run(simulation, on_round)
     terminal.print_results(results)
+    if submitted(simulation.study()).plan.dp_sgd:
+        print("\nThe exact scores, which in a real study stay with each owner:")
+        terminal.print_scores(results.task, pooled_scores(simulation))
     terminal.print_homes(sites, results.task)
     print(f"To see each site's results: wattshed dashboard {simulation.folder}", flush=True)
 

@@ -185,6 +185,47 @@ def revoke(folder: SiteFolder, which: Which, reason: Reason = "") -> None:
         print("Your standing rule for this analyst has ended too, so new requests wait for you.")
 
 
+@app.command()
+def budget(
+    folder: SiteFolder,
+    cap: Annotated[
+        float | None, typer.Option(metavar="EPSILON", help="Set the most that any day may spend.")
+    ] = None,
+) -> None:
+    """Show what each day's privacy budget has spent, over all studies."""
+    from wattshed.app.privacy_terminal import print_budget
+    from wattshed.datasites.ledger import set_cap
+    from wattshed.datasites.statement import statement_of
+
+    site = _site(folder)
+    if cap is not None:
+        set_cap(site, cap)
+    print_budget(statement_of(site))
+
+
+@app.command()
+def receipts(
+    folder: SiteFolder,
+    last: Annotated[int, typer.Option(min=1, help="How many to show.")] = 50,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write all of them, signed, for an auditor.")
+    ] = None,
+) -> None:
+    """List everything that has left this site."""
+    from wattshed.app.privacy_terminal import print_receipts
+    from wattshed.datasites.statement import statement_of
+    from wattshed.protocol.errors import InputError
+
+    if out and out.exists():
+        raise InputError(f"{out} already exists. Give --out a new file.")
+    statement = statement_of(site := _site(folder))
+    if out:
+        statement.save(out)
+        print(f"Wrote {out}. It holds your requests, decisions and receipts, and no readings.")
+    else:
+        print_receipts(site, statement, last)
+
+
 def _tick_off(folder: Path, names: list[str], *, lacks: bool) -> None:
     from wattshed.datasites.lacking import appliances_named, lacking_at, set_lacking
     from wattshed.datasites.results import latest_finished
@@ -224,14 +265,15 @@ def add_rule(
     accept_no_privacy: AcceptNoPrivacy = False,
     days: Annotated[int, typer.Option(min=1, max=3660, help="How long the rule lasts.")] = 365,
 ) -> None:
-    """Approve this analyst's standard code without asking. Never shares traces or forecasts."""
+    """Approve this analyst's private studies without asking. Never custom code or extras."""
     from wattshed.datasites import consent
 
     site = _site(folder)
     enrolment = site.enrolment(analyst)
     consent.add_rule(site, enrolment, accept_no_privacy=accept_no_privacy, days=days)
     _synced(site)
-    print(f"For {days} days, standard code from {enrolment} is approved without asking.")
+    which = "with or without privacy" if accept_no_privacy else "if private and within your cap"
+    print(f"For {days} days, standard code from {enrolment} is approved without asking, {which}.")
 
 
 @rule_app.command("remove")
@@ -252,7 +294,8 @@ def list_rules(folder: SiteFolder) -> None:
 
     site = _site(folder)
     lines = [
-        f"{site.enrolment(analyst)}, until {local_time(expires_s, site.zone)}"
-        for analyst, expires_s in live_rules(site).items()
+        f"{site.enrolment(analyst)}, until {local_time(rule.expires_s, site.zone)}, "
+        + ("with or without privacy" if rule.accepts_no_privacy else "private studies only")
+        for analyst, rule in live_rules(site).items()
     ]
     print("\n".join(lines) or "There are no rules.")

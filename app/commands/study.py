@@ -51,8 +51,9 @@ def new(
 ) -> None:
     """Make a study's folder, with its plan."""
     from wattshed.orchestrator.continuing import continue_study
+    from wattshed.orchestrator.custom import code_beside
     from wattshed.orchestrator.study import Study, plan_template
-    from wattshed.protocol.plan import checked_plan_text
+    from wattshed.protocol.plan import plan_text, read_plan
 
     if task and (plan or earlier):
         raise InputError("--task picks a template, and this study has a plan. Leave it out.")
@@ -65,9 +66,10 @@ def new(
         return
     if first_day or last_day:
         raise InputError("--first-day and --last-day go with --from. Put the dates in the plan.")
-    text = checked_plan_text(plan) if plan else plan_template(task or Task.disaggregate)
+    code = code_beside(plan, read_plan(plan)) if plan else {}
+    text = plan_text(plan) if plan else plan_template(task or Task.disaggregate)
     study = Study.create(
-        folder, text, analyst_name=analyst, analyst_folder=analyst_folder, relay=relay
+        folder, text, analyst_name=analyst, analyst_folder=analyst_folder, relay=relay, beside=code
     )
     print(f"Made the study {folder}. {'Its plan is' if plan else 'Now fill in'} {study.plan_path}.")
 
@@ -95,10 +97,12 @@ def invite(
 @app.command()
 def submit(folder: StudyFolder) -> None:
     """Send the plan and the training code to every enrolled site that lacks them."""
+    from wattshed.app.terminal import warn_if_too_small
     from wattshed.orchestrator import requests
     from wattshed.orchestrator.study import Study
 
-    count = requests.submit(Study(folder))
+    count = requests.submit(study := Study(folder))
+    warn_if_too_small(study)
     print(f"Sites asked: {count}. Their answers will show in `wattshed study status {folder}`.")
 
 

@@ -85,11 +85,11 @@ def _show_study(study: Study) -> None:
     if (clusters := study.clusters()) and len(clusters.typical_weeks) > 1:
         st.subheader("Each cluster's typical week")
         draw(charts.typical_weeks(clusters.typical_weeks), "clusters")
-    if rounds:
+    if losses := {one.number: one.loss for one in rounds if one.loss is not None}:
         st.subheader("Loss by round")
         loss, error = st.columns(2)
         with loss:
-            draw(charts.by_round({one.number: one.loss for one in rounds}, "Training loss"), "loss")
+            draw(charts.by_round(losses, "Training loss"), "loss")
         errors = {one.number: 100 * e for one in rounds if (e := one.validation_error) is not None}
         if errors and (submission := study.submission()):
             with error:

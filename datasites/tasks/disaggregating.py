@@ -1,13 +1,12 @@
 """A site's part in a disaggregation study."""
 
 import numpy as np
-import pandas as pd
 
 from wattshed.datasites.estimates import OTHER, estimates_of
 from wattshed.datasites.hours import history_of_load
-from wattshed.datasites.participation import Participation, require
-from wattshed.datasites.readings import LOAD, MAINS, SUPPLIES, times_s_of
-from wattshed.datasites.release import Query
+from wattshed.datasites.participation import Participation
+from wattshed.datasites.queries import Query, require
+from wattshed.datasites.readings import LOAD, MAINS, SUPPLIES, local_dates, times_s_of
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
 from wattshed.models.answers import TRACE_DAYS, UNKNOWN_W
@@ -30,8 +29,7 @@ class Disaggregating(Participation):
         self.plan, columns = plan, plan.data.appliance_columns
         store = site.store.as_of(self.scope.imports)
         self.grid = store.on_grid(self.scope.span_s, plan.data.interval_s, [*SUPPLIES, *columns])
-        local_times = pd.DatetimeIndex(self.grid.index).tz_convert(site.zone)
-        dates = local_times.tz_localize(None).to_numpy().astype("M8[D]")
+        dates = local_dates(self.grid, site.zone)
         series = Series(self.grid[LOAD].to_numpy(), self.grid[columns].to_numpy(), dates)
         self.recipe = Disaggregation(plan, series, self.site_seed)
 

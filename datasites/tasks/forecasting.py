@@ -5,8 +5,8 @@ import numpy as np
 from wattshed.datasites.consent import days_asked
 from wattshed.datasites.forecast import forecaster_for
 from wattshed.datasites.hours import stored_hours
-from wattshed.datasites.participation import Participation, require
-from wattshed.datasites.release import Query, Refused
+from wattshed.datasites.participation import Participation
+from wattshed.datasites.queries import Query, Refused, require
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
 from wattshed.models.curves import typical_week
@@ -16,7 +16,6 @@ from wattshed.models.forecasting.group import PAST_DAYS, home_share
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, WEEK, History, windows
 from wattshed.models.forecasting.recipe import Forecasting
 from wattshed.models.model_file import Stored
-from wattshed.protocol.masking import GROUP, KEY_BYTES
 from wattshed.protocol.plan import HOUR_S, ForecastPlan
 from wattshed.protocol.tensors import Array, Tensors
 
@@ -28,7 +27,7 @@ def _require_one_day(query: Query) -> None:
     question = query.tensors
     shapes: dict[str, tuple[int | None, ...]] = {"hours_s": (None,)}
     if query.header.kind == "group_forecast":
-        shapes |= {GROUP: (None, KEY_BYTES), "past_days": (PAST_DAYS,)}
+        shapes |= {"past_days": (PAST_DAYS,)}
     if WEATHER[0] in question:
         shapes |= dict.fromkeys(WEATHER, (max(question[WEATHER[0]].size, 2),))
     require(question, shapes)
@@ -78,7 +77,6 @@ class Forecasts(Participation):
         true_w = windows(history.demand_w, origins, MAX_LEAD)[:, leads.clip(max=MAX_LEAD - 1)]
         if usable[0] and query.header.kind == "readiness":
             return {
-                "key": self.public_key,
                 "read_until_s": np.array(hours.end_s),
                 "in_reach": np.array(float(in_reach)),
                 "whole_days": (usable & np.isfinite(true_w).all(axis=1))[1:].astype(float),

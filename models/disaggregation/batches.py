@@ -47,7 +47,7 @@ def _swap_appliances(
     return load_w, appliance_w
 
 
-def _by_head(labels_w: Array, names: tuple[str, ...], heads: list[str]) -> Array:
+def by_head(labels_w: Array, names: tuple[str, ...], heads: list[str]) -> Array:
     head_w = np.full((*labels_w.shape[:2], len(heads)), np.nan, np.float32)
     head_w[..., [heads.index(name) for name in names]] = labels_w
     return head_w
@@ -77,12 +77,12 @@ def batches(
         if training.swap_share:
             batch = _swap_appliances(batch, examples, running, training.swap_share, rng)
             batch = _shifted(batch, most_shift, rng)
-        load_w, head_w = batch[0], _by_head(batch[1], appliances, heads)
+        load_w, head_w = batch[0], by_head(batch[1], appliances, heads)
         if simulated and simulated_count:
             # Otherwise any large load that a home rarely shows is taken for its dryer.
             distracted = rng.random((len(load_w), 1)) < DISTRACTED_SHARE
             load_w = load_w + simulated.unnamed_w(len(load_w), steps, rng) * distracted
             more_w, labels_w = simulated.examples(simulated_count, steps, rng)
             load_w = np.concat([load_w, more_w])
-            head_w = np.concat([head_w, _by_head(labels_w, SIMULATED, heads)])
+            head_w = np.concat([head_w, by_head(labels_w, SIMULATED, heads)])
         yield load_w, head_w

@@ -29,6 +29,12 @@ class Convolution(nn.Linear):
         )
         return image.permute(0, 2, 3, 1)[:, 0]
 
+    def patches(self, state: Tensor) -> Tensor:
+        """What the weights multiply at each step, taken as those of a linear layer."""
+        reach = self.dilation * (self.size // 2)
+        around = functional.pad(state, (0, 0, reach, reach)).unfold(-2, 2 * reach + 1, 1)
+        return around[..., :: self.dilation].mT.flatten(-2)
+
 
 class Residuals(nn.ModuleList):
     def __init__(self, width: int, *dilations: int) -> None:

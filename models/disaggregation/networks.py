@@ -36,12 +36,16 @@ class Head(nn.Module):
         self.bias = nn.Parameter(torch.zeros(OUTPUTS))
         self.register_buffer("calibration", torch.tensor(UNCALIBRATED))
 
+    def forward(self, state: Tensor) -> Tensor:
+        return functional.linear(state, self.weight, self.bias)
+
 
 class Heads(nn.Module):
     """Each in tensors of its own, so that it can be averaged apart."""
 
     typical_w: Tensor
     emphasis: Tensor
+    one_by_one = False  # slower, but Opacus sees only layers that are called
 
     def __init__(self, names: Sequence[str], width: int) -> None:
         super().__init__()
@@ -52,13 +56,19 @@ class Heads(nn.Module):
         emphasis = torch.tensor([EMPHASIS.get(name, 1.0) for name in names])
         self.register_buffer("emphasis", emphasis, persistent=False)
 
-    def forward(self, state: Tensor, above_w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The log-odds of running, and the scaled power's centre and spread when it does."""
+    def _outputs(self, state: Tensor) -> Tensor:
+        """[OUTPUTS, heads, examples, steps]"""
+        if self.one_by_one:
+            return torch.stack([head(state) for head in self.each]).movedim(-1, 0)
         weight = torch.stack([head.weight for head in self.each], dim=1)
         bias = torch.stack([head.bias for head in self.each], dim=1)
         # In memory each output lies along time, which spares a copy and vectorises well.
         outputs = torch.addmm(bias.view(-1, 1), weight.flatten(0, 1), state.flatten(0, 1).T).float()
-        odds, level, spread, share = outputs.view(*bias.shape, *above_w.shape).movedim(1, -1)
+        return outputs.view(*bias.shape, *state.shape[:2])
+
+    def forward(self, state: Tensor, above_w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The log-odds of running, and the scaled power's centre and spread when it does."""
+        odds, level, spread, share = self._outputs(state).movedim(1, -1)
         # A share of the load follows the mains exactly, at any size.
         centre = functional.softplus(level) + share.sigmoid() * above_w[..., None] / self.typical_w
         return odds, centre, functional.softplus(spread) + MIN_SPREAD

@@ -50,7 +50,7 @@ class Disaggregation:
         self.plan = plan
         self.site_seed = site_seed
         self.series = without_outliers(series, plan.data.appliances)
-        self.training, self.validation, self.test = split_by_time(series.date, plan.data)
+        self.training, self.validation, self.test = split_by_time(series.date, plan)
         self.window_steps = window_steps_of(plan.model, plan.data.interval_s)
         self.examples = cut_examples(self.series[self.training], self.window_steps)
         self.example_dates = self.examples.date
@@ -70,6 +70,10 @@ class Disaggregation:
     def validation_sums(self, weights: Tensors) -> Array:
         model = Disaggregator.shared(self.plan, weights)
         return model.sums(self.series[self.validation], for_calibration=True)
+
+    def shared_sums(self, weights: Tensors) -> Array:
+        """On the test days."""
+        return Disaggregator.shared(self.plan, weights).sums(self.series[self.test])
 
     def finish(self, shared: Tensors) -> Outcome:
         """Keep, for each appliance that the home meters, the variant that validates best."""

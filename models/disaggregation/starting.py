@@ -50,7 +50,6 @@ def starting_weights(plan: DisaggregationPlan) -> Tensors:
     """
     fresh = weights_of(build_network(plan.model, plan.data.appliances, plan.training.seed))
     weights, calibration = _shipped(plan.data.interval_s)
-    fits = plan.model == DisaggregationModel(window_steps=plan.model.window_steps)
     for name in plan.data.appliances:  # at a coarse interval, until it proves itself
         fresh = with_calibration(fresh, name, folded=plan.data.interval_s >= COARSE_S)
-    return fresh | (weights if fits else {}) | calibration
+    return fresh | (weights if plan.model.starts_trained else {}) | calibration

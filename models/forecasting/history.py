@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -65,6 +65,11 @@ class History:
 
     def has_enough_before(self, origins: Array, hours: int) -> Array:
         return self.known_before(origins, hours) >= MIN_KNOWN_HOURS
+
+
+class DatedHistory(NamedTuple):
+    history: History
+    starts: Array  # the position at which each of the site's own dates begins, and the last ends
 
 
 def windows(values: Array, starts: Array, length: int) -> Array:

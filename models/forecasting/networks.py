@@ -28,6 +28,6 @@ def build_network(model: ForecastModel, seed: int = 0) -> Network:
 
 
 def starting_weights(plan: ForecastPlan) -> Tensors:
-    if plan.model.network == "lstm" and plan.model.pretrained:
+    if plan.model.starts_trained:
         return ModelFile.load(STARTING_MODEL, "forecast").models[0].tensors
     return weights_of(build_network(plan.model, plan.training.seed))

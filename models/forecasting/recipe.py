@@ -32,7 +32,7 @@ class Forecasting:
         self.history = history
         self.network = build_network(plan.model)
         positions = np.arange(len(history))
-        training, validation, test = split_by_time(history.dates(positions), plan.data)
+        training, validation, test = split_by_time(history.dates(positions), plan)
         self.training = history.until(training.stop)
         usable = history.has_enough_before(positions, self.network.view_hours)
         usable &= np.isfinite(history.demand_w)
@@ -82,6 +82,10 @@ class Forecasting:
             for weights in (shared, tuned)
         )
         return tuned if after <= before else shared
+
+    def shared_sums(self, weights: Tensors) -> Array:
+        """On the test days."""
+        return self.test_sums(weights, weights)["shared"]
 
     def test_sums(self, shared: Tensors, own: Tensors) -> Tensors:
         """For both models and each baseline: every next hour, and each day from its midnight."""

@@ -63,16 +63,33 @@ def _standardised(values: Array) -> tuple[Array, Array, Array]:
 
 
 def views_at(
-    history: History, origins: Array, hours: int, weather_w: Array | None = None
+    history: History,
+    origins: Array,
+    hours: int,
+    weather_w: Array | None = None,
+    seen: tuple[Array, Array] | None = None,
 ) -> tuple[Views, Scale]:
-    """`weather_w` is [origins, hours + MAX_LEAD]: the part of demand that weather explains."""
-    demand_w = windows(history.demand_w, origins - hours, hours + MAX_LEAD)
+    """`weather_w` is [origins, hours + MAX_LEAD]: the part of demand that weather explains.
+
+    `seen` is, for each view, the positions from and until which it may read. All else is a gap.
+    """
+
+    def read(values: Array, before: int, after: int) -> Array:
+        found = windows(values, origins - before, before + after)
+        if seen is None:
+            return found
+        positions = origins[:, None] + np.arange(-before, after)
+        return np.where(
+            (seen[0][:, None] <= positions) & (positions < seen[1][:, None]), found, np.nan
+        )
+
+    demand_w = read(history.demand_w, hours, MAX_LEAD)
     floor_w = np.where((demand_w[:, :hours] < 0).any(axis=1, keepdims=True), -np.inf, 0)
     if weather_w is not None:
         demand_w = demand_w - weather_w
     past, centre_w, spread_w = _standardised(demand_w[:, :hours])
     future = ((demand_w[:, hours:] - centre_w) / spread_w).clip(-MAX_SCALED, MAX_SCALED)
-    indoors = _standardised(windows(history.indoors, origins - INDOOR_HOURS, INDOOR_HOURS))[0]
+    indoors = _standardised(read(history.indoors, INDOOR_HOURS, 0))[0]
     calendar = history.calendar(origins[:, None] + np.arange(-hours, MAX_LEAD + DAY, DAY))
     arrays = (
         past,

@@ -4,12 +4,16 @@ Syft trusts a peer's key on first use. Here an address *is* the fingerprint of i
 relay cannot pass off another key as a peer's, on first use or later.
 """
 
+import base64
 import hmac
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import syft_crypto_python as crypto
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import StringConstraints
 
 from wattshed.protocol.errors import InputError
@@ -42,6 +46,14 @@ class PublicKey:
             raise ValueError("the key on the relay does not match the fingerprint")
         self.address = address
 
+    def has_signed(self, purpose: str, digest: str, signature: str) -> bool:
+        key = Ed25519PublicKey.from_public_bytes(bytes(self.bundle.identity_key_bytes))
+        try:
+            key.verify(bytes.fromhex(signature), f"{purpose} {digest}".encode())
+        except (InvalidSignature, ValueError):
+            return False
+        return True
+
 
 class Identity:
     """One party's private keys, kept in Syft's key file format and readable by nobody else."""
@@ -64,6 +76,15 @@ class Identity:
     def secret_for(self, purpose: str) -> bytes:
         """32 bytes that only this party can work out, and that reveal nothing of its keys."""
         return hmac.digest(self.path.read_bytes(), purpose.encode(), "sha256")
+
+    @cached_property
+    def _signing_key(self) -> Ed25519PrivateKey:
+        secret = self._keys.to_jwks()["identity_key"]["d"]
+        return Ed25519PrivateKey.from_private_bytes(base64.urlsafe_b64decode(f"{secret}="))
+
+    def sign(self, purpose: str, digest: str) -> str:
+        """With the key that the address is the fingerprint of."""
+        return self._signing_key.sign(f"{purpose} {digest}".encode()).hex()
 
     def public_key(self) -> bytes:
         document = self._keys.to_public_bundle().to_did_document(f"did:syft:{self.address}")

@@ -1,0 +1,1 @@
+"""Training and scoring one clipped day at a time, with Gaussian noise. It knows neither task."""

@@ -1,0 +1,114 @@
+"""DP-SGD over all of a plan's training days, on Opacus's optimizer with the site's own noise."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Generic
+
+import torch
+from opacus.optimizers import DPOptimizer
+from torch import Tensor
+
+from wattshed.models.private.gradients import DayGradients
+from wattshed.models.private.noise import noised, unit_sum
+from wattshed.models.private.trained import trained_names
+from wattshed.models.schedule import decayed
+from wattshed.models.weights import Network, load_weights, weights_of
+from wattshed.protocol.guarantee import sigma_of, training_days
+from wattshed.protocol.plan import AnyPlan
+from wattshed.protocol.tensors import Array, Tensors
+from wattshed.protocol.updates import make_update
+
+GRADIENT_NUMBERS_AT_ONCE = 8_000_000
+
+
+# A first layer's input needs no gradient, and Opacus reads only that of its output.
+warnings.filterwarnings("ignore", "Full backward hook is firing")
+
+
+def step_rate(plan: AnyPlan, step: int) -> float:
+    """If all days agreed, the first step would be `learning_rate` long, whatever the clip."""
+    assert plan.dp_sgd is not None
+    return decayed(plan.dp_sgd.learning_rate, step / plan.training.rounds) / plan.dp_sgd.clip
+
+
+class OwnNoise(DPOptimizer):  # type: ignore[misc]
+    def add_noise(self) -> None:
+        for parameter in self.params:
+            sigma = self.noise_multiplier * self.max_grad_norm
+            parameter.grad = torch.from_numpy(noised(parameter.summed_grad.numpy(), sigma))
+
+
+class ByDay(ABC, Generic[Network]):
+    """A task's days. What it works out for one day may read only that day and its context."""
+
+    examples_a_day: int
+    days_at_once: int  # bounds memory
+    has_meters = True  # for anything at all, going by the site's public column names
+
+    def __init__(self, plan: AnyPlan, network: Network) -> None:
+        assert plan.dp_sgd is not None
+        self.plan, self.settings, self.network = plan, plan.dp_sgd, network
+        self.days = training_days(plan).length
+        self.trained = trained_names(plan, dict(network.named_parameters()))
+        for name, parameter in network.named_parameters():
+            parameter.requires_grad_(name in self.trained)
+
+    @abstractmethod
+    def mains_w(self, day: int) -> Array:
+        """The very array that a day's examples are cut from."""
+
+    @abstractmethod
+    def examples(self, days: range, step: int) -> Sequence[Tensor]:
+        """Tensors with `examples_a_day` rows for each day in turn, also for a missing one."""
+
+    @abstractmethod
+    def losses(self, network: Network, examples: Sequence[Tensor], step: int) -> Tensor:
+        """One for each row, from that row alone."""
+
+    @abstractmethod
+    def errors(self, weights: Tensors) -> Array:
+        """[days, 2], taking these as the test days: the model's error, and the baseline's."""
+
+    def teaches(self, name: str) -> bool:
+        """Whether this site has the meters for a tensor, going by its public column names."""
+        return True
+
+    @cached_property
+    def _gradients(self) -> DayGradients[Network]:
+        return DayGradients(self.network)
+
+    def gradients_of(self, examples: Sequence[Tensor], days: int, step: int) -> list[Tensor]:
+        return self._gradients.of(
+            lambda network: self.losses(network, examples, step) / self.examples_a_day, days
+        )
+
+    def gradients(self, step: int) -> Iterator[tuple[range, list[Tensor]]]:
+        """Each day's, before clipping, some days at a time."""
+        numbers = sum(one.numel() for one in self._gradients.parameters)
+        size = max(min(self.days_at_once, GRADIENT_NUMBERS_AT_ONCE // numbers), 1)
+        for first in range(0, self.days, size):
+            days = range(first, min(first + size, self.days))
+            yield days, self.gradients_of(self.examples(days, step), len(days), step)
+
+    def update(self, weights: Tensors, round_number: int) -> Tensors:
+        """All sites weigh the same, and no loss is told: sizes and losses come from readings."""
+        load_weights(self.network, weights)
+        clip, step = self.settings.clip, round_number - 1
+        optimizer = OwnNoise(
+            torch.optim.SGD(self._gradients.parameters, step_rate(self.plan, step)),
+            noise_multiplier=sigma_of(self.plan, "train") / clip,
+            max_grad_norm=clip,
+            expected_batch_size=self.days,
+        )
+        for days, _ in self.gradients(step):
+            optimizer.signal_skip_step(days.stop < self.days)
+            optimizer.step()
+            optimizer.zero_grad(set_to_none=True)
+        sizes = {name: int(self.teaches(name)) for name in self.trained}
+        return make_update(weights, weights_of(self.network), sizes)
+
+    def score(self, weights: Tensors) -> Array:
+        """Each day counts alike: its two errors are scaled together to a length of one."""
+        return noised(unit_sum(self.errors(weights)), sigma_of(self.plan, "score"))

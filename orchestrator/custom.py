@@ -1,0 +1,40 @@
+"""The analyst's own training code, on the analyst's side. It runs in the sandbox here too."""
+
+from pathlib import Path
+
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.plan import Plan
+from wattshed.protocol.request import Files
+from wattshed.protocol.sandbox.running import CodeFailed, run_code
+from wattshed.protocol.tensors import Tensors, under
+from wattshed.protocol.text import decode
+
+MAX_CODE_BYTES = 256 * 1024
+
+
+def code_beside(plan_path: Path, plan: Plan) -> Files:
+    """The file that the plan names, if it names one."""
+    if plan.custom is None:
+        return {}
+    path = plan_path.with_name(plan.custom.code)
+    if not path.is_file() or path.stat().st_size > MAX_CODE_BYTES:
+        raise InputError(
+            f"custom.code names {path}, which is missing or over {MAX_CODE_BYTES // 1024} KB. "
+            "Put the training code beside the plan."
+        )
+    return {plan.custom.code: decode(path.read_bytes(), path).replace("\r\n", "\n")}
+
+
+def first_weights(plan: Plan, code: str, private: Path) -> Tensors:
+    assert plan.custom is not None
+    try:
+        found = run_code(
+            code, "start", plan.custom, private=private, tensors={}, seed=plan.training.seed
+        )
+    except CodeFailed as failure:
+        first, *printed = str(failure).splitlines()
+        raise InputError(
+            f"{plan.custom.code} gives no network. {' '.join([first, *printed[-1:]])} "
+            "(It needs a `build_network()` that returns an `nn.Module`.)"
+        ) from None
+    return under("weights", found)
