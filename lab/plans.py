@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import tomlkit
+
 from wattshed.datasites.readings import Readings, moment
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import AnyPlan, checked_plan, plan_settings, plan_text
@@ -23,8 +25,12 @@ def changed(settings: Settings, **changes: Any) -> Settings:
     return {name: value for name, value in result.items() if value is not None}
 
 
-def settings_of(plan: AnyPlan) -> Settings:
-    return plan.model_dump(exclude_none=True)
+def as_toml(plan: AnyPlan) -> str:
+    return tomlkit.dumps(plan.model_dump(exclude_none=True, exclude_unset=True))
+
+
+def revised(plan: AnyPlan, source: str = "The audit's plan", /, **changes: Any) -> AnyPlan:
+    return checked_plan(changed(plan.model_dump(exclude_none=True), **changes), source)
 
 
 def _span(files: Iterable[Readings], zone: ZoneInfo) -> dict[str, date]:
@@ -48,4 +54,4 @@ def dated_plan(path: Path, files: Iterable[Readings], zone: ZoneInfo, **changes:
 def at_budget(plan: AnyPlan, epsilon: float | None) -> AnyPlan:
     """With None, the same training day by day, and no noise."""
     privacy = "none" if epsilon is None else {"epsilon": epsilon}
-    return checked_plan(changed(settings_of(plan), privacy=privacy), "--epsilon")
+    return revised(plan, "--epsilon", privacy=privacy)

@@ -13,7 +13,6 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import tomlkit
 
 from wattshed.datasites import consent, ledger
 from wattshed.datasites.jobs import sync_jobs
@@ -26,7 +25,7 @@ from wattshed.datasites.site import Site
 from wattshed.datasites.worker import Worker
 from wattshed.lab.homes import find_homes, readings_in
 from wattshed.lab.layout import MARKER_FILE, Simulation, is_simulation
-from wattshed.lab.plans import dated_plan
+from wattshed.lab.plans import as_toml, dated_plan
 from wattshed.models.answers import AnyScores, no_scores, scores_of
 from wattshed.orchestrator.custom import code_beside
 from wattshed.orchestrator.group_forecast import GroupForecast, forecast_group
@@ -93,9 +92,8 @@ def _set_up(
     simulation: Simulation, plan: AnyPlan, code: Files, homes: dict[str, list[Path]], zone: ZoneInfo
 ) -> None:
     """Every step that analyst and owners would take by hand, up to the approvals."""
-    text = tomlkit.dumps(plan.model_dump(exclude_none=True, exclude_unset=True))
     study = Study.create(
-        simulation.study_folder, text, analyst_name="Simulated analyst", beside=code
+        simulation.study_folder, as_toml(plan), analyst_name="Simulated analyst", beside=code
     )
     for name, paths in homes.items():
         enrol(

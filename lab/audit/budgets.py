@@ -11,14 +11,14 @@ from wattshed.datasites.requests import all_requests
 from wattshed.datasites.tasks import participation_in
 from wattshed.lab.audit.attacks import Attacker, Outcome
 from wattshed.lab.layout import Simulation
-from wattshed.lab.plans import at_budget, changed, settings_of
+from wattshed.lab.plans import at_budget, revised
 from wattshed.lab.simulation import pooled_scores, prepare_plan, run
 from wattshed.models.answers import AnyScores, scores_of
 from wattshed.models.forecasting.scores import ForecastScores
 from wattshed.models.tasks import starting_weights
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import scored_days
-from wattshed.protocol.plan import AnyPlan, plan_from
+from wattshed.protocol.plan import AnyPlan
 
 MEASURES = {"forecast": "next-hour MSE, on z-scores", "disaggregate": "mean absolute error, W"}
 
@@ -34,7 +34,7 @@ class Cost(Outcome):
     baseline_error: float  # of the hour before, or of always off
 
 
-def _error(scores: AnyScores | None, plan: AnyPlan) -> float:
+def error_of(scores: AnyScores | None, plan: AnyPlan) -> float:
     if isinstance(scores, ForecastScores):
         error = scores.next_hour.mse if scores.next_hour else None
     else:
@@ -44,18 +44,18 @@ def _error(scores: AnyScores | None, plan: AnyPlan) -> float:
     return error
 
 
-def _starting_error(simulation: Simulation, plan: AnyPlan) -> float:
+def starting_error(simulation: Simulation, plan: AnyPlan) -> float:
     weights = starting_weights(plan)
     recipes = (participation_in(site, all_requests(site)[0]).recipe for site in simulation.sites())
     total = np.sum([recipe.shared_sums(weights) for recipe in recipes], axis=0)
-    return _error(scores_of(plan, {"shared": total}).get("shared"), plan)
+    return error_of(scores_of(plan, {"shared": total}).get("shared"), plan)
 
 
 def compare_budgets(
     plan: AnyPlan, data: Path, epsilons: Sequence[float | None], out: Path, zone: ZoneInfo
 ) -> list[Cost]:
     # Fine-tuning stays at home, and has no bearing on the shared model or the attacks.
-    plan = plan_from(changed(settings_of(plan), training={"fine_tune_steps": 0}))
+    plan = revised(plan, training={"fine_tune_steps": 0})
     plans = {epsilon: at_budget(plan, epsilon) for epsilon in epsilons}
     log.info("Preparing the attacks.")
     attacker, costs = Attacker(plan, data, zone), list[Cost]()
@@ -64,7 +64,7 @@ def compare_budgets(
         log.info("Training and attacking at ε = %s.", name)
         run(simulation := prepare_plan(its_plan, data, out / f"epsilon-{name}", zone))
         scores = pooled_scores(simulation)
-        error, shared = _error(scores.get("shared"), plan), scores["shared"]
+        error, shared = error_of(scores.get("shared"), plan), scores["shared"]
         costs.append(
             Cost(
                 **dict(attacker.at(epsilon)),
@@ -72,8 +72,8 @@ def compare_budgets(
                 error=error,
                 starting_error=costs[0].starting_error
                 if costs
-                else _starting_error(simulation, plan),
-                baseline_error=_error(scores["last_hour"], plan)
+                else starting_error(simulation, plan),
+                baseline_error=error_of(scores["last_hour"], plan)
                 if isinstance(shared, ForecastScores)
                 else shared.mean.always_off_mae_w,
             )

@@ -5,13 +5,15 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import torch
 from numpy.random import Generator
 
 from wattshed.datasites.days import by_day_of, midnights_s
 from wattshed.datasites.mock import FIRST_DAY, mock_home
 from wattshed.datasites.readings import MAINS, Readings
-from wattshed.lab.audit.target import Home, clipped, exposed, observed_sums, taught_names
+from wattshed.lab.audit.target import Home, exposed, observed_changes
 from wattshed.lab.plans import at_budget
+from wattshed.models.private.dp_sgd import step_rate
 from wattshed.models.tasks import starting_weights
 from wattshed.models.weights import load_weights
 from wattshed.protocol.accounting import Days
@@ -59,7 +61,7 @@ class Trial:
 
     def __init__(self, plan: AnyPlan, home: Home, days: Days) -> None:
         self.plan, self.home, self.days = exposed(plan, days, ROUNDS), home, days
-        self.m = days_touched(plan)
+        self.m, self.weights = days_touched(plan), starting_weights(self.plan)
         self.in_doubt = np.arange(self.m - 1, days.length, self.m)
         with_all = self._by_day(home)
         with_none = self._by_day(self._without(self.in_doubt)) if self.m > 1 else 0 * with_all
@@ -74,22 +76,21 @@ class Trial:
         self.overlaps = self.effects @ self.effects.T
 
     def _by_day(self, home: Home) -> Array:
-        """[days, some numbers of each round]"""
+        """[days, numbers]: what each day adds to some of the sums, in units of the clip."""
         by_day = by_day_of(self.plan, home.imports, self.days, home.zone)
-        load_weights(by_day.network, weights := starting_weights(self.plan))
-        self.names = taught_names(by_day)
-        numbers = sum(weights[name].size for name in self.names)
-        if not numbers:
-            return np.zeros((self.days.length, 0))
-        self.watched = np.random.default_rng(0).permutation(numbers)[:NUMBERS_A_ROUND]
-        return np.hstack(
-            [
-                np.concat(
-                    [clipped(by_day, some)[:, self.watched] for _, some in by_day.gradients(step)]
-                )
-                for step in range(ROUNDS)
-            ]
-        )
+        load_weights(by_day.network, self.weights)
+        self.names = by_day.trained
+        taught = np.concat([np.full(self.weights[n].size, by_day.teaches(n)) for n in self.names])
+        self.watched = np.random.default_rng(0).permutation(np.flatnonzero(taught))[
+            :NUMBERS_A_ROUND
+        ]
+        rounds = np.empty((self.days.length, ROUNDS, len(self.watched)), np.float32)
+        for step in range(ROUNDS):
+            for days, gradients in by_day.gradients(step):
+                flat = torch.cat([one.flatten(1) for one in gradients], 1)
+                lengths = flat.norm(dim=1, keepdim=True).clamp(min=by_day.settings.clip)
+                rounds[days, step] = flat[:, self.watched] / lengths
+        return rounds.reshape(self.days.length, -1)
 
     def _without(self, days: Array) -> Home:
         edges_s, imports = midnights_s(self.days, self.home.zone), []
@@ -103,7 +104,12 @@ class Trial:
         """The beliefs are the best linear estimate of the coins."""
         plan, truths = at_budget(self.plan, epsilon), rng.random(len(self.in_doubt)) < 0.5
         assert plan.dp_sgd is not None
-        seen = observed_sums(plan, self._without(self.in_doubt[~truths]), self.names)
+        each = observed_changes(plan, self._without(self.in_doubt[~truths]), self.weights)
+        steps = [
+            np.concat([one[name].ravel() for name in self.names]) / -step_rate(plan, n)
+            for n, one in enumerate(each)
+        ]
+        seen = np.array(steps) * self.days.length / plan.dp_sgd.clip
         variance = (sigma_of(plan, "train") / plan.dp_sgd.clip) ** 2 + ROUNDING_VARIANCE
         evidence = self.effects @ (seen[:, self.watched].ravel() - self.expected)
         beliefs = np.linalg.solve(self.overlaps + 4 * variance * np.eye(len(truths)), evidence)

@@ -1,6 +1,6 @@
 """Disaggregation, one day at a time. Nothing of one day is read for another."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 import torch
@@ -57,18 +57,11 @@ class DisaggregationByDay(ByDay[Network]):
         steps = ((places * len(day)).astype(int)[:, None] + np.arange(self.window_steps)) % len(day)
         return day.load_w[steps], day.appliance_w[steps]
 
-    def mains_w(self, day: int) -> Array:
-        return self.each_day[day].load_w
-
-    def examples(self, days: range, step: int) -> Sequence[Tensor]:
-        appliances = self.plan.data.appliances
-        each = (self._windows(self.each_day[day], step) for day in days)
+    def losses(self, network: Network, days: range, step: int) -> Tensor:
+        data, each = self.plan.data, (self._windows(self.each_day[day], step) for day in days)
         load_w, appliance_w = map(np.concat, zip(*each, strict=True))
-        head_w = by_head(appliance_w, appliances, heads_for(appliances))
-        return torch.from_numpy(load_w), torch.from_numpy(head_w)
-
-    def losses(self, network: Network, examples: Sequence[Tensor], step: int) -> Tensor:
-        return network.losses(examples[0], examples[1], self.plan.data.interval_s)
+        head_w = by_head(appliance_w, data.appliances, heads_for(data.appliances))
+        return network.losses(torch.from_numpy(load_w), torch.from_numpy(head_w), data.interval_s)
 
     def errors(self, weights: Tensors) -> Array:
         """Absolute, over all sub-meters. The baseline is that all are off."""

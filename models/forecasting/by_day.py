@@ -1,7 +1,5 @@
 """Forecasting, one day at a time. A day's views see only that day and the few before it."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -25,8 +23,7 @@ class ForecastingByDay(ByDay[Network]):
             plan, build_network(plan.model.model_copy(update={"view_weeks": VIEW_WEEKS}))
         )
         self.history, self.starts = dated
-        self.examples_a_day = self.settings.examples_a_day
-        self.days_at_once = VIEWS_AT_ONCE // self.examples_a_day
+        self.days_at_once = VIEWS_AT_ONCE // self.settings.examples_a_day
 
     def _views(self, days: Array, hours: Array) -> tuple[Views, Array]:
         """From these hours of each day. Also which have a reading to forecast, and a day before."""
@@ -38,19 +35,12 @@ class ForecastingByDay(ByDay[Network]):
         views.future[~usable] = 0
         return views, usable.numpy()
 
-    def mains_w(self, day: int) -> Array:
-        return self.history.demand_w[self.starts[day] : self.starts[day + 1]]
-
-    def examples(self, days: range, step: int) -> Sequence[Tensor]:
-        count = self.examples_a_day
+    def losses(self, network: Network, days: range, step: int) -> Tensor:
+        count = self.settings.examples_a_day
         hours = (np.arange(count) * DAY // count - 1 - step * HOUR_STRIDE) % DAY
         views, usable = self._views(np.array(days), hours)
-        return *views, torch.from_numpy(usable)
-
-    def losses(self, network: Network, examples: Sequence[Tensor], step: int) -> Tensor:
-        *views, usable = examples
         rng = np.random.default_rng([self.plan.training.seed, step])
-        return network.losses(Views(*views), rng) * usable
+        return network.losses(views, rng) * torch.from_numpy(usable)
 
     def errors(self, weights: Tensors) -> Array:
         """Squared, for the next hour. The baseline is the hour before."""

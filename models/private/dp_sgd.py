@@ -2,8 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Generic
 
 import torch
@@ -43,7 +43,6 @@ class OwnNoise(DPOptimizer):  # type: ignore[misc]
 class ByDay(ABC, Generic[Network]):
     """A task's days. What it works out for one day may read only that day and its context."""
 
-    examples_a_day: int
     days_at_once: int  # bounds memory
     has_meters = True  # for anything at all, going by the site's public column names
 
@@ -56,16 +55,8 @@ class ByDay(ABC, Generic[Network]):
             parameter.requires_grad_(name in self.trained)
 
     @abstractmethod
-    def mains_w(self, day: int) -> Array:
-        """The very array that a day's examples are cut from."""
-
-    @abstractmethod
-    def examples(self, days: range, step: int) -> Sequence[Tensor]:
-        """Tensors with `examples_a_day` rows for each day in turn, also for a missing one."""
-
-    @abstractmethod
-    def losses(self, network: Network, examples: Sequence[Tensor], step: int) -> Tensor:
-        """One for each row, from that row alone."""
+    def losses(self, network: Network, days: range, step: int) -> Tensor:
+        """Equally many for each day in turn, a missing one too, each from a row of its own."""
 
     @abstractmethod
     def errors(self, weights: Tensors) -> Array:
@@ -79,18 +70,13 @@ class ByDay(ABC, Generic[Network]):
     def _gradients(self) -> DayGradients[Network]:
         return DayGradients(self.network)
 
-    def gradients_of(self, examples: Sequence[Tensor], days: int, step: int) -> list[Tensor]:
-        return self._gradients.of(
-            lambda network: self.losses(network, examples, step) / self.examples_a_day, days
-        )
-
     def gradients(self, step: int) -> Iterator[tuple[range, list[Tensor]]]:
         """Each day's, before clipping, some days at a time."""
         numbers = sum(one.numel() for one in self._gradients.parameters)
         size = max(min(self.days_at_once, GRADIENT_NUMBERS_AT_ONCE // numbers), 1)
         for first in range(0, self.days, size):
             days = range(first, min(first + size, self.days))
-            yield days, self.gradients_of(self.examples(days, step), len(days), step)
+            yield days, self._gradients.of(partial(self.losses, days=days, step=step), len(days))
 
     def update(self, weights: Tensors, round_number: int) -> Tensors:
         """All sites weigh the same, and no loss is told: sizes and losses come from readings."""

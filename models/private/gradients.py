@@ -45,6 +45,6 @@ class DayGradients(Generic[Network]):
         self._hooks.days = days
         for parameter in self.parameters:
             parameter.grad_sample = None  # type: ignore[attr-defined]
-        losses(self._network).sum().backward()
+        losses(self._network).view(days, -1).mean(1).sum().backward()
         samples: list[Tensor] = [one.grad_sample for one in self.parameters]  # type: ignore[attr-defined]
         return [sample.nan_to_num_(0, 0, 0) for sample in samples]

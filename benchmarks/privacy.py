@@ -1,0 +1,29 @@
+"""What privacy costs in accuracy and time, and what attacks achieve.
+
+WATTSHED_DATA names a folder that holds `citylearn/` and `redd/`. `--full` adds CityLearn studies
+that start from no model.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from parts import day_gradients, private_studies, secure_sum
+from parts.running import verdict
+
+
+def main() -> int:
+    parts = [
+        private_studies.budgets,
+        private_studies.fine_tuned,
+        private_studies.redd,
+        secure_sum.targets,
+    ]
+    parts += [private_studies.from_nothing] * ("--full" in sys.argv)
+    with tempfile.TemporaryDirectory() as scratch:
+        targets = [target for part in parts for target in part(Path(scratch))]
+    return verdict(targets + day_gradients.targets())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
