@@ -109,7 +109,7 @@ def scope_asked(site: Site, request: Request) -> Scope | None:
     store, interval_s = site.store.as_of(imports), plan.data.interval_s
     span = store.span_s(interval_s, within=days_asked(site, plan.data))
     if span is None and plan.dp_sgd and imports:
-        span = NO_DAYS  # or else a standing rule's silence would tell that those days are missing
+        span = NO_DAYS  # or else the lack of an approval would tell that those days are missing
     if span is None and plan.task == "forecast" and store.span_s(interval_s):
         span = NO_DAYS  # a newcomer has only later readings, and still gets the model
     return Scope(imports=imports, span_s=span) if span else None
@@ -141,8 +141,7 @@ def approve(
     if share_forecasts and "group_forecast" not in plan.outputs:
         raise InputError("This study makes no group forecast. Leave out --share-forecasts.")
     scope = scope_asked(site, request)
-    useless = scope and plan.dp_sgd and scope.span_s == NO_DAYS and plan.task != "forecast"
-    if scope is None or (useless and not by_rule):
+    if scope is None:
         raise InputError(
             f"This site has no readings at {plan.data.interval_s} s or finer on the days that "
             "this study asks for. Add some with `wattshed site add`, or reject the request."

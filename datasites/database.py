@@ -8,7 +8,7 @@ from pathlib import Path
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import DELTA
 
-FORMAT = 1
+FORMAT = 2
 USUAL_CAP = 5.0  # room for two studies at ε = 3 on the same days
 SCHEMA = f"""
 CREATE TABLE enrolments (
@@ -80,6 +80,6 @@ class Database:
                 known = False
             if not known:
                 raise InputError(
-                    f"{self.path} is damaged or from a newer Wattshed. Restore it, or upgrade."
+                    f"{self.path} is damaged or from another Wattshed version. Restore it, or upgrade."
                 )
             yield connection

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 
 from wattshed.datasites import consent
 from wattshed.datasites.mock import mock_csv
@@ -13,6 +14,7 @@ from wattshed.protocol.syft.client import Client, open_client
 from wattshed.protocol.syft.connection import JOBS
 from wattshed.protocol.syft.datasite import announce, drop_jobs_except, offer_dataset, received_jobs
 
+INTERVALS_S = (10, 60, 300, 900, 1800, 3600, 86_400)
 MOCK_ROWS = 1440
 MOCK_SPAN_S = 14 * 86_400
 
@@ -20,17 +22,21 @@ log = logging.getLogger(__name__)
 
 
 def _offer(site: Site, enrolment: Enrolment, client: Client) -> None:
+    """Only as columns change, and at a round interval: a file's exact one can show what ran."""
     layout = site.store.layout()
-    if layout is None or json.dumps(layout) == enrolment.offered:
+    if layout is None or json.dumps(layout[0]) == enrolment.offered:
         return
-    columns, interval_s = layout
+    columns, interval_s = (
+        layout[0],
+        min(INTERVALS_S, key=lambda one: abs(math.log(one / max(layout[1], 1)))),
+    )
     steps = max(2, min(MOCK_ROWS, int(MOCK_SPAN_S / interval_s)))
     mock = mock_csv(columns, interval_s=interval_s, steps=steps, seed=[0])
     site.note_public(enrolment.analyst, Parcel.of("mock data", mock.encode()))
     offer_dataset(client, mock_csv=mock, private=site.store.folder)
     with site.database.transaction() as db:
         query = "UPDATE enrolments SET offered = ? WHERE analyst = ?"
-        db.execute(query, (json.dumps(layout), enrolment.analyst))
+        db.execute(query, (json.dumps(columns), enrolment.analyst))
 
 
 def _unannounced(site: Site, enrolment: Enrolment) -> dict[str, tuple[Request, str]]:

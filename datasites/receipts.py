@@ -35,6 +35,7 @@ def write_receipt(
         parcel=parcel,
         cost=cost,
         charge=charge,
+        cap=db.execute("SELECT epsilon FROM cap").fetchone()[0],
     )
     text = receipt.model_dump_json()
     link = Link(text=text, signature=identity.sign(RECEIPT, sha256(text.encode())))

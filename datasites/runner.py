@@ -63,6 +63,7 @@ class Runner:
             log.info("%s: declined, as %s", what, REFUSALS[refused.code])
             refuse(self.site, mailbox, query, refused.code)
         except Exception:
+            self._open.clear()  # work that broke off may have left a network in any state
             self.site.log_failure(what)
             refuse(self.site, mailbox, query, "failed")
 

@@ -38,7 +38,7 @@ class Enrolment:
     analyst: str
     name: str
     relay: str
-    offered: str | None = None  # the layout of the mock data that this analyst has
+    offered: str | None = None  # the columns of the mock data that this analyst has
 
     def __str__(self) -> str:
         return f"{self.name} (key {fingerprint(self.analyst)})"

@@ -11,8 +11,8 @@ FROM_NOTHING = 0.25  # a network that knows nothing gains from a much weaker sig
 
 
 def sites_to_gain(plan: AnyPlan) -> int:
-    """In each cluster, for all rounds' noise together to be no larger than the usual signal."""
-    needed = noise_in_sites(plan) / plan.training.rounds
+    """For all rounds' noise together to be no larger than the usual signal, in each cluster."""
+    needed = noise_in_sites(plan) / plan.training.rounds * plan.clustering.public_clusters
     return math.ceil(needed * (1 if plan.model.starts_trained else FROM_NOTHING))
 
 

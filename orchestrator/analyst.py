@@ -33,7 +33,7 @@ class Settings(Record):
 class Invited(BaseModel):
     credential_sha256: str
     address: Address | None = None
-    mask_key: str | None = None
+    mask_key: str | None
 
 
 class Roster(Record):
@@ -125,7 +125,7 @@ class Analyst:
             self.mailbox.publish_key()
             self.mailbox.relay.put(invitation.marker, b"")
             hashed = credential_hash(invitation.credential.encode())
-            roster.sites[label] = Invited(credential_sha256=hashed)
+            roster.sites[label] = Invited(credential_sha256=hashed, mask_key=None)
         return label, invitation
 
     def _admit(self, roster: Roster) -> list[str]:

@@ -1,6 +1,6 @@
 """Clustering a study's sites: K-means over the relay, with every sum masked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
 
@@ -80,7 +80,7 @@ class SiteCurves:
                 ]
             )
             self.present &= np.isin(self.names, total.answered)
-            if total.sums:
+            if total.sum:
                 return total.sum
         for search in searches:
             search.labels[~self.present] = -1
@@ -176,8 +176,13 @@ def nearest_weeks(engine: Engine, sites: Sites, weeks: Array) -> Membership:
 class Latecomers:
     """Sites that approved, or came back, after clustering. Each is asked once in a run."""
 
-    def __init__(self, engine: Engine, clusters: Clusters | None) -> None:
-        self.engine, self.clusters = engine, clusters
+    def __init__(
+        self,
+        engine: Engine,
+        clusters: Clusters | None,
+        match: Callable[[Engine, Sites, Array], Membership],
+    ) -> None:
+        self.engine, self.clusters, self.match = engine, clusters, match
         self._asked = {*engine.progress.onlookers, *(clusters.final if clusters else ())}
 
     def admit(self) -> None:
@@ -190,6 +195,6 @@ class Latecomers:
         if engine.plan.is_adaptive or engine.progress.clustering_steps >= MAX_CLUSTERING_STEPS:
             engine.report(f"Sites that missed clustering, and only get the model: {len(sites)}.")
             return
-        clusters.final |= nearest_weeks(engine, sites, np.array(clusters.typical_weeks))
+        clusters.final |= self.match(engine, sites, np.array(clusters.typical_weeks))
         clusters.periods[0].sites = clusters.final
         engine.study.save(clusters)

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.masking import GROUP
 from wattshed.protocol.plan import Plan
 from wattshed.protocol.request import Files
-from wattshed.protocol.sandbox.running import CodeFailed, run_code
-from wattshed.protocol.tensors import Tensors, under
+from wattshed.protocol.sandbox.running import CodeFailed, obstacle, run_code
+from wattshed.protocol.tensors import Tensors, flaw_in, shapes_of, under
 from wattshed.protocol.text import decode
 
 MAX_CODE_BYTES = 256 * 1024
@@ -27,6 +28,8 @@ def code_beside(plan_path: Path, plan: Plan) -> Files:
 
 def first_weights(plan: Plan, code: str, private: Path) -> Tensors:
     assert plan.custom is not None
+    if cause := obstacle(private):
+        raise InputError(f"Custom code cannot be tried here, as {cause}. Use another machine.")
     try:
         found = run_code(
             code, "start", plan.custom, private=private, tensors={}, seed=plan.training.seed
@@ -35,6 +38,15 @@ def first_weights(plan: Plan, code: str, private: Path) -> Tensors:
         first, *printed = str(failure).splitlines()
         raise InputError(
             f"{plan.custom.code} gives no network. {' '.join([first, *printed[-1:]])} "
-            "(It needs a `build_network()` that returns an `nn.Module`.)"
+            "(Its `build_network()` must return an `nn.Module` within the plan's [custom] limits.)"
         ) from None
-    return under("weights", found)
+    weights = under("weights", found)
+    flaw = (
+        f"has a tensor named {GROUP}" if GROUP in weights else flaw_in(weights, shapes_of(weights))
+    )
+    if flaw:
+        raise InputError(
+            f"The network of {plan.custom.code} {flaw}, which cannot be sent. Change it, or if it "
+            "is a constant, register that buffer with persistent=False."
+        )
+    return weights

@@ -7,6 +7,7 @@ from functools import partial
 
 from wattshed.models.answers import flaw_in_reply
 from wattshed.orchestrator.exchange import Exchange
+from wattshed.orchestrator.progress import Opening
 from wattshed.orchestrator.questions import Question, Sites, Total
 from wattshed.orchestrator.requests import site_statuses, submitted
 from wattshed.orchestrator.study import Study
@@ -73,7 +74,16 @@ class Engine:
 
     def ask(self, questions: Sequence[Question], fewest: int = 1) -> Total:
         """The sum of the answers, and who answered. The questions go to consenting sites."""
-        return Summing(self.exchange, self.plan, self._mask_keys, questions).total(fewest)
+        if not questions:
+            return Total()
+        kind, number = questions[0].header.kind, questions[0].header.round
+
+        def keep(openings: list[Opening]) -> None:
+            self.progress.openings[kind] = number, openings
+            self.save()
+
+        summing = Summing(self.exchange, self.plan, self._mask_keys, questions)
+        return summing.total(fewest, self.progress.openings_of(kind, number), keep)
 
     def question(
         self,

@@ -105,7 +105,7 @@ def _summed(
         tensors["past_days"] = days.astype(float)
         sites = {label: homes[label] for label in group}
         total = engine.ask([_question(engine, "group_forecast", sites, tensors)])
-        if total.sums:
+        if total.sum:
             return total.sum, len(group), len(homes)
         if not total.answered and "already_answered" in total.refused.values():
             raise InputError(

@@ -1,7 +1,7 @@
 """How far a study has come. It is saved every round, so a kill loses at most the round in hand."""
 
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -23,6 +23,14 @@ class Round(BaseModel):
     validated_by_all: bool = False
 
 
+class Opening(NamedTuple):
+    """A secure sum that its sites have been asked to open."""
+
+    members: list[str]
+    clusters: list[int]
+    survivors: list[str]
+
+
 class Progress(Record):
     attempt: int = 0
     clustering_steps: int = 0
@@ -36,10 +44,16 @@ class Progress(Record):
     finished: list[str] = Field(default_factory=list)  # sites that have answered the finish
     scored: list[str] = Field(default_factory=list)  # those of them whose scores are summed
     test_sums: dict[str, list[Any]] = Field(default_factory=dict)
+    # By kind of question: the latest round whose sums were being opened, and those.
+    openings: dict[str, tuple[int, list[Opening]]] = Field(default_factory=dict)
     notices: list[str] = Field(default_factory=list)
 
     def note(self, notice: str) -> None:
         self.notices = [*self.notices, notice][-NOTICES_KEPT:]
+
+    def openings_of(self, kind: str, round_number: int) -> list[Opening]:
+        latest, openings = self.openings.get(kind, (None, []))
+        return openings if latest == round_number else []
 
     @property
     def last_round(self) -> int:

@@ -9,13 +9,13 @@ from wattshed.models.forecasting.history import DAY, History, weekdays
 from wattshed.models.simulator.buildings import BUILDINGS
 from wattshed.models.simulator.weather import simulate_weather
 from wattshed.orchestrator.clustering import nearest_weeks
-from wattshed.orchestrator.clusters import Clusters, PeriodClusters
+from wattshed.orchestrator.clusters import Clusters, Membership, PeriodClusters
 from wattshed.orchestrator.engine import Engine
+from wattshed.orchestrator.questions import Sites
 from wattshed.orchestrator.rounds import too_few_sites
 from wattshed.protocol.plan import Plan
 from wattshed.protocol.tensors import Array
 
-USUAL_CLUSTERS = 3  # few, since a smaller cluster averages less of the noise away
 BUILDINGS_OF_A_KIND = 60
 DAYS = 28
 
@@ -27,8 +27,9 @@ def public_centroids(plan: Plan) -> Array:
     for building in [*BUILDINGS.values()] * BUILDINGS_OF_A_KIND:
         demand_w = building(rng, weekdays(days), simulate_weather(rng, DAYS, rng.uniform(0, 365)))
         weeks.append(typical_week(History(0, demand_w, np.empty((2, DAYS * DAY)), days[:0])))
-    count = plan.clustering.clusters or min(USUAL_CLUSTERS, plan.clustering.max_clusters)
-    return np.asarray(kmeans2(np.array(weeks), count, minit="++", rng=rng)[0])
+    return np.asarray(
+        kmeans2(np.array(weeks), plan.clustering.public_clusters, minit="++", rng=rng)[0]
+    )
 
 
 def choose_clusters(engine: Engine) -> Clusters:
@@ -47,3 +48,10 @@ def choose_clusters(engine: Engine) -> Clusters:
     final = {site: kept.index(cluster) for site, cluster in sorted(chosen.items())}
     period = PeriodClusters(first_day=None, sites=final, indices=[])
     return Clusters(periods=[period], final=final, typical_weeks=centroids[kept].tolist())
+
+
+def nearest_chosen(engine: Engine, sites: Sites, weeks: Array) -> Membership:
+    """For latecomers. They get the same question, since one may have answered it too late."""
+    centroids = public_centroids(engine.plan)
+    chosen = nearest_weeks(engine, sites, centroids)
+    return {site: nearest(centroids[choice], weeks) for site, choice in chosen.items()}

@@ -18,24 +18,24 @@ class Question:
     tensors: Tensors
 
 
+def _add_to(sums: Tensors, tensors: Tensors) -> None:
+    for name, tensor in tensors.items():
+        if name not in sums:
+            sums[name] = np.zeros(
+                tensor.shape, np.float64 if tensor.dtype.kind == "f" else tensor.dtype
+            )
+        sums[name] += tensor
+
+
 @dataclass
 class Total:
+    sum: Tensors = field(default_factory=dict)  # over all clusters
     sums: dict[int, Tensors] = field(default_factory=dict)  # by cluster
-    answered: list[str] = field(default_factory=list)
+    answered: list[str] = field(default_factory=list)  # the sites that are in the sums
+    heard: set[str] = field(default_factory=set)  # those, and any whose sum stayed shut
     refused: dict[str, Refusal] = field(default_factory=dict)
 
-    def add(self, cluster: int, tensors: Tensors, labels: list[str]) -> None:
-        sums = self.sums.setdefault(cluster, {})
-        for name, tensor in tensors.items():
-            if name not in sums:
-                sums[name] = np.zeros(
-                    tensor.shape, np.float64 if tensor.dtype.kind == "f" else tensor.dtype
-                )
-            sums[name] += tensor
+    def add(self, clusters: list[int], tensors: Tensors, labels: list[str]) -> None:
+        for sums in (self.sum, *(self.sums.setdefault(cluster, {}) for cluster in clusters)):
+            _add_to(sums, tensors)
         self.answered += labels
-
-    @property
-    def sum(self) -> Tensors:
-        """Over all clusters."""
-        parts = list(self.sums.values())
-        return {name: np.sum([part[name] for part in parts], 0) for name in next(iter(parts), ())}

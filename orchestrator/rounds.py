@@ -178,11 +178,12 @@ class Rounds:
             if len(total.answered) >= quorum:
                 return _count(groups), total
             self.engine.next_attempt()
-        if self.plan.federation.secure_sum and "already_answered" in total.refused.values():
+        if self.progress.openings_of("train", number) and len(total.heard) >= quorum:
             raise SumLost
         raise ShortOfQuorum(
-            f"Round {number} fell short of its quorum of {quorum} sites {ATTEMPTS} times. Check "
-            "that they run `wattshed site serve`, then run again: finished rounds are kept."
+            f"Round {number} fell short of its quorum of {quorum} sites {ATTEMPTS} times. See "
+            "why in `wattshed study status`, check that they run `wattshed site serve`, then run "
+            "again: finished rounds are kept."
         )
 
 

@@ -8,11 +8,11 @@ from wattshed.models.disaggregation.findings import Findings
 from wattshed.models.forecasting.history import WEEK
 from wattshed.models.model_file import WEEKS, ModelFile
 from wattshed.models.tasks import findings_of, shared_model
-from wattshed.orchestrator.clustering import Latecomers, find_clusters
+from wattshed.orchestrator.clustering import Latecomers, find_clusters, nearest_weeks
 from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.continuing import starting_point
 from wattshed.orchestrator.engine import Engine
-from wattshed.orchestrator.public_clusters import choose_clusters
+from wattshed.orchestrator.public_clusters import choose_clusters, nearest_chosen
 from wattshed.orchestrator.rounds import OnRound, Rounds
 from wattshed.orchestrator.study import OneScore, Results, Study
 from wattshed.protocol.errors import InputError
@@ -112,7 +112,7 @@ def run_study(study: Study, on_round: OnRound = lambda _: None, *, turns: int = 
         if plan.clustering.method != "basic" and study.clusters() is None:
             study.save(choose_clusters(engine) if plan.dp_sgd else find_clusters(engine, earlier))
         clusters = study.clusters()
-        admit = Latecomers(engine, clusters).admit
+        admit = Latecomers(engine, clusters, nearest_chosen if plan.dp_sgd else nearest_weeks).admit
         models = Rounds(engine, clusters).train(start, earlier, admit, on_round)
         weeks = np.array(clusters.typical_weeks) if clusters else np.zeros((1, WEEK))
         findings = _save_models(study, plan, models, weeks)

@@ -1,13 +1,13 @@
 """The engine's one operation: ask these sites a query, and get the sum of their answers."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wattshed.models.answers import answer_shapes, flaw_in_answer
 from wattshed.orchestrator.exchange import Exchange
+from wattshed.orchestrator.progress import Opening
 from wattshed.orchestrator.questions import Question, Total
 from wattshed.protocol.masking import GROUP, real_numbers
 from wattshed.protocol.messages import MASKED
@@ -15,19 +15,22 @@ from wattshed.protocol.plan import MAX_GROUP, AnyPlan
 from wattshed.protocol.secure_sum import Sum
 from wattshed.protocol.tensors import Array, Tensors
 
-Asked = dict[str, Question]  # by the site's label
-
 
 @dataclass(frozen=True)
 class _Group:
-    cluster: int
     labels: list[str]
     keys: Tensors
     sum: Sum
+    clusters: list[int]  # that its sum is for
+    bound_to: list[str] | None = None  # the survivors that it must have, if it was being opened
 
     @property
     def survivors(self) -> list[str]:
         return [label for label, kept in zip(self.labels, self.sum.survivors, strict=True) if kept]
+
+    @property
+    def can_open(self) -> bool:
+        return self.sum.can_open and self.bound_to in (None, self.survivors)
 
 
 class Summing:
@@ -42,14 +45,20 @@ class Summing:
     ) -> None:
         self.exchange, self.plan, self.keys, self.questions = exchange, plan, keys, questions
         self.asked = {label: one for one in questions for label in one.sites}
-        self._total = Total()
+        self.min_group, self._total = plan.federation.min_group, Total()
 
-    def total(self, fewest: int = 1) -> Total:
-        """A secure sum over fewer than `fewest` sites stays shut, so it can be tried again."""
-        if self.asked and self.questions[0].header.kind in MASKED:
+    def total(
+        self, fewest: int, begun: list[Opening], keep: Callable[[list[Opening]], None]
+    ) -> Total:
+        """A secure sum over fewer than `fewest` sites stays shut, so it can be tried again.
+
+        Sites help to open only one sum for an answer. So `keep` is told of groups before they are
+        opened, and a second try at the same question must pass them as `begun`.
+        """
+        if self.questions[0].header.kind in MASKED:
             self._over_all()
         elif self.plan.federation.secure_sum:
-            self._in_groups(fewest)
+            self._in_groups(fewest, begun, keep)
         else:
             self._add(self.questions)
         return self._total
@@ -59,11 +68,12 @@ class Summing:
             if isinstance(answer, str):
                 self._total.refused[label] = answer
             else:
+                self._total.heard.add(label)
                 yield label, answer
 
     def _add(self, questions: Sequence[Question]) -> None:
         for label, answer in self._answers(questions):
-            self._total.add(self.asked[label].header.cluster, answer, [label])
+            self._total.add([self.asked[label].header.cluster], answer, [label])
 
     def _keys_of(self, labels: Iterable[str]) -> Tensors:
         return {GROUP: np.array([self.keys[label] for label in labels])}
@@ -72,56 +82,73 @@ class Summing:
         """It opens only if every site answers."""
         keys, total = self._keys_of(sorted(self.asked)), self._total
         self._add([replace(one, tensors=one.tensors | keys) for one in self.questions])
-        whole = total.sums if len(total.answered) == len(self.asked) else {}
-        total.sums = {
-            n: {name: real_numbers(one) for name, one in sums.items()} for n, sums in whole.items()
-        }
+        whole = total.sum if len(total.answered) == len(self.asked) else {}
+        total.sum, total.sums = {name: real_numbers(one) for name, one in whole.items()}, {}
+
+    def _cluster_of(self, label: str) -> int:
+        header = self.asked[label].header
+        return header.cluster if header.kind == "train" else 0
+
+    def _group(
+        self, labels: list[str], clusters: list[int], bound_to: list[str] | None = None
+    ) -> _Group:
+        first = self.questions[0]
+        total = Sum(
+            len(labels), self.min_group, answer_shapes(self.plan, first.header.kind, first.tensors)
+        )
+        return _Group(labels, self._keys_of(labels), total, clusters, bound_to)
 
     def _groups(self, labels: Iterable[str]) -> Iterator[_Group]:
-        """The same sites make the same groups, so a resumed round can open its sums again."""
-        pools, min_group = defaultdict(list), self.plan.federation.min_group
+        """A cluster with too few sites for a sum of its own shares one with the next smallest."""
+        by_cluster: dict[int, list[str]] = {}
         for label in sorted(labels):
-            header = self.asked[label].header
-            pools[header.cluster if header.kind == "train" else 0].append(label)
-        for cluster, pool in pools.items():
-            first = self.asked[pool[0]]
-            shapes = answer_shapes(self.plan, first.header.kind, first.tensors)
-            count = -(-len(pool) // MAX_GROUP)
-            for members in (pool[start::count] for start in range(count)):
-                if len(members) >= min_group:
-                    yield _Group(
-                        cluster,
-                        members,
-                        self._keys_of(members),
-                        Sum(len(members), min_group, shapes),
-                    )
-                else:
-                    self.exchange.report(
-                        f"In {first.header.title}, {', '.join(members)} had too few others to be "
-                        f"summed with: a secure sum takes {min_group} sites."
-                    )
+            by_cluster.setdefault(self._cluster_of(label), []).append(label)
+        pools = sorted(by_cluster.values(), key=len)
+        while len(pools) > 1 and len(pools[0]) < self.min_group:
+            pools = sorted([pools[0] + pools[1], *pools[2:]], key=len)
+        for pool in pools:
+            if len(pool) < self.min_group:
+                self.exchange.report(
+                    f"In {self.questions[0].header.title}, {', '.join(pool)} had too few others to be "
+                    f"summed with: a secure sum takes {self.min_group} sites."
+                )
+                continue
+            count, clusters = -(-len(pool) // MAX_GROUP), sorted(set(map(self._cluster_of, pool)))
+            yield from (self._group(pool[start::count], clusters) for start in range(count))
 
     def _to(self, label: str, tensors: Tensors, *, opening: bool = False) -> Question:
         asked = self.asked[label]
         header = asked.header.model_copy(update={"opening": opening})
         return Question({label: asked.sites[label]}, header, tensors)
 
-    def _masked(self, labels: Iterable[str]) -> list[_Group]:
-        groups = list(self._groups(labels))
-        of = {label: group for group in groups for label in group.labels}
+    def _masked(self, groups: list[_Group]) -> list[_Group]:
+        of = {n: one for one in groups for n in one.bound_to or one.labels if n in self.asked}
         questions = [self._to(label, self.asked[label].tensors | of[label].keys) for label in of]
         for label, reply in self._answers(questions):
             of[label].sum.add(of[label].labels.index(label), reply)
         return groups
 
-    def _in_groups(self, fewest: int) -> None:
-        groups = self._masked(self.asked)
-        groups += self._masked(
-            label for one in groups if not one.sum.can_open for label in one.survivors
-        )
-        groups = [group for group in groups if group.sum.can_open]
+    def _in_groups(
+        self, fewest: int, begun: list[Opening], keep: Callable[[list[Opening]], None]
+    ) -> None:
+        begun = [one for one in begun if self.asked.keys() & one.survivors]
+        free = self.asked.keys() - {label for one in begun for label in one.survivors}
+        groups = self._masked([*(self._group(*one) for one in begun), *self._groups(free)])
+        stranded = [
+            n for one in groups if not (one.can_open or one.bound_to) for n in one.survivors
+        ]
+        groups += self._masked(list(self._groups(stranded)))
+        groups = [group for group in groups if group.can_open]
         if sum(len(group.survivors) for group in groups) < fewest:
             return
+        keep(
+            begun
+            + [
+                Opening(one.labels, one.clusters, one.survivors)
+                for one in groups
+                if not one.bound_to
+            ]
+        )
         openings = [
             self._to(label, one.sum.opening_for(one.labels.index(label)) | one.keys, opening=True)
             for one in groups
@@ -134,7 +161,7 @@ class Summing:
             )
 
     def _open(self, group: _Group, shares: dict[int, Tensors]) -> None:
-        asked, opened = self.asked[group.labels[0]], group.sum.opened(shares)
+        asked, opened = self.questions[0], group.sum.opened(shares)
         flaw: str | None = "could not be opened, as too many of them left"
         if opened is not None:
             flaw = flaw_in_answer(self.plan, asked.header.kind, asked.tensors, opened)
@@ -142,4 +169,4 @@ class Summing:
             whose = f"In {asked.header.title}, the sum of {', '.join(group.survivors)}"
             self.exchange.report(f"{whose} was dropped: it {flaw}.")
         else:
-            self._total.add(group.cluster, opened, group.survivors)
+            self._total.add(group.clusters, opened, group.survivors)

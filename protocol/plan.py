@@ -29,6 +29,7 @@ MAX_CLUSTERS = 32
 MAX_CENTROID_NUMBERS = 3_500_000  # twice as many 8-byte numbers fit one message
 MAX_PRIVATE_DAYS = 10_000
 MAX_GROUP = 16
+USUAL_PUBLIC_CLUSTERS = 3  # few, since a smaller cluster averages less of the noise away
 DELTA = 1e-5
 NOT_APPLIANCES = ("mains", "solar", "battery", "other")
 HOUR_S = 3600
@@ -273,6 +274,11 @@ class Clustering(Section):
     @property
     def most_clusters(self) -> int:
         return 1 if self.method == "basic" else self.counts_tried[-1]
+
+    @property
+    def public_clusters(self) -> int:
+        """How many a private study has to choose from."""
+        return min(self.clusters or USUAL_PUBLIC_CLUSTERS, self.most_clusters)
 
 
 class Plan(Section):

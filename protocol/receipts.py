@@ -47,6 +47,7 @@ class Receipt(Frozen):
     parcel: Parcel
     cost: Cost
     charge: Charge | None
+    cap: float  # the owner's ε at the time
 
 
 class Stub(Frozen):

@@ -1,12 +1,15 @@
 """Small real federations, and other things that many tests need."""
 
 import json
+import os
+import re
+import signal
 import subprocess
 import sys
 import threading
 import time
 import zlib
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -15,7 +18,9 @@ import pandas as pd
 
 from wattshed.datasites import consent
 from wattshed.datasites.jobs import sync_jobs
+from wattshed.datasites.mock import mock_home
 from wattshed.datasites.readers import read_meter_file
+from wattshed.datasites.readings import Readings
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.runner import Runner
 from wattshed.datasites.site import Site
@@ -29,8 +34,9 @@ from wattshed.models.tasks import starting_weights
 from wattshed.orchestrator.requests import site_statuses, submit
 from wattshed.orchestrator.running import run_study
 from wattshed.orchestrator.study import Study
+from wattshed.protocol.masking import Masker
 from wattshed.protocol.messages import QUERIES, Header, pack, replies_box, unpack
-from wattshed.protocol.plan import plan_from
+from wattshed.protocol.plan import DisaggregationData, plan_from
 from wattshed.protocol.syft.client import open_client
 from wattshed.protocol.tensors import flattened
 
@@ -53,7 +59,7 @@ TINY = {
         "simulated_share": 0,
         "fine_tune_steps": 2,
     },
-    "federation": {"quorum": 1, "deadline_s": 60},
+    "federation": {"quorum": 1, "deadline_s": 60, "secure_sum": False},
 }
 
 
@@ -64,10 +70,28 @@ TINY_FORECAST = TINY | {
 }
 
 
+PRIVATE = {
+    "privacy": {"epsilon": 3},
+    "data": {"first_day": "2025-03-03", "first_test_day": "2025-03-13", "last_day": "2025-03-16"},
+}
+_ALL_LAYERS = {"task": "forecast", "dp_sgd": {"layers": "all"}}
+NETWORKS = {
+    "forecast lstm": _ALL_LAYERS,
+    "forecast last layer": {"task": "forecast", "data": {"country": "US"}},
+    "forecast stl-lstm": _ALL_LAYERS
+    | {"model": {"network": "stl-lstm"}, "dp_sgd": {"context_days": 5}},
+    "forecast deepar": _ALL_LAYERS | {"model": {"network": "deepar"}},
+    "disaggregate deepar": {"data": {"interval_s": 600}},
+    "disaggregate gru": {"data": {"interval_s": 600}, "model": {"cell": "gru"}},
+    "disaggregate lstm": {"data": {"interval_s": 3600}, "model": {"network": "lstm"}},
+    "disaggregate heads": {"data": {"interval_s": 1800}, "model": {"width": 48}},
+}
+
+
 def settings_with(**changes):
     usual = TINY_FORECAST if changes.get("task") == "forecast" else TINY
     return usual | {
-        key: usual.get(key, {}) | value if isinstance(value, dict) else value
+        key: usual[key] | value if isinstance(usual.get(key), dict) else value
         for key, value in changes.items()
     }
 
@@ -78,6 +102,29 @@ def forecast_plan(**changes):
 
 def tiny_plan(**changes):
     return plan_from(settings_with(**changes))
+
+
+def private_plan(data=(), **changes):
+    return tiny_plan(**PRIVATE | {"data": PRIVATE["data"] | dict(data)} | changes)
+
+
+def private_readings(plan, seed=0):
+    """Of the plan's days and one more either side, with every column."""
+    interval_s, first = plan.data.interval_s, pd.Timestamp(plan.data.first_day, tz="UTC")
+    steps = ((plan.data.last_day - plan.data.first_day).days + 3) * 86_400 // interval_s
+    home = mock_home(
+        interval_s=interval_s, steps=steps, seed=[seed], owning=DisaggregationData().appliances
+    )
+    start_s = first.timestamp() - 86_400 + interval_s * np.arange(steps)
+    home = home.assign(mains_w=home["load_w"], solar_w=0).drop(columns="load_w")
+    return Readings(
+        start_s, np.full(steps, float(interval_s)), {n: home[n].to_numpy(float) for n in home}
+    )
+
+
+def maskers(count):
+    each = [Masker(bytes([n + 1]) * 32) for n in range(count)]
+    return each, np.array([one.public_key for one in each])
 
 
 def default_plan(**changes):
@@ -131,6 +178,37 @@ def wattshed(*arguments, cwd=None):
     return subprocess.run(
         command, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=300
     )
+
+
+def succeeds(*arguments):
+    done = wattshed(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def run_as_documented(page, tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    path = f"{Path(WATTSHED).parent}{os.pathsep}{os.environ['PATH']}"
+    with (tmp_path / "output").open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-euc", "\n".join(blocks)],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            process_group=0,
+        )
+        try:
+            status = shell.wait(600)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGTERM)
+
+    said = (tmp_path / "output").read_text()
+    assert status == 0, said
+    assert "Traceback" not in said
+    return said
 
 
 @contextmanager
@@ -269,7 +347,14 @@ class Federation:
         mailbox.discard(key)
         return reply
 
+    @property
+    def mask_key(self):
+        return self.site.masker(self.analyst.mailbox.address).public_key
+
+    def answer(self):
+        Runner(self.site).answer_waiting()
+
     def ask(self, *arguments, **query):
         self.send(*arguments, **query)
-        Runner(self.site).answer_waiting()
+        self.answer()
         return self.reply()

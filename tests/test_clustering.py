@@ -285,7 +285,7 @@ def test_too_few_sites_to_split_make_one_cluster_with_no_sum_taken(tmp_path):
 
 def test_a_site_refuses_a_sum_that_would_not_hide_it_or_that_exceeds_the_plan(tmp_path):
     f = study_in(tmp_path, {"a": 12})
-    key = f.ask("roll_call", {}, round=1)[1]["key"]
+    key = f.mask_key
     keys = np.array([key, key[::-1], np.roll(key, 1)])
     sound = {"periods": np.zeros(1), "counts": np.ones(1), "labels": np.zeros(1), GROUP: keys}
     for unsound in (

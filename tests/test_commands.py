@@ -1,13 +1,11 @@
 """The commands, as separate processes."""
 
 import json
-import os
 import re
-import signal
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,10 +13,11 @@ import psutil
 import pytest
 from support import (
     ROOT,
-    WATTSHED,
     files_under,
     request_at,
+    run_as_documented,
     running,
+    succeeds,
     until,
     wattshed,
     write_plan,
@@ -28,37 +27,6 @@ from wattshed.datasites.release import released_so_far
 from wattshed.lab.mock import write_mock_homes
 from wattshed.protocol.messages import QUERIES
 from wattshed.protocol.plan import DisaggregationData, DisaggregationPlan, ForecastPlan, Section
-
-
-def succeeds(*arguments):
-    done = wattshed(*arguments)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def run_as_documented(page, tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    path = f"{Path(WATTSHED).parent}{os.pathsep}{os.environ['PATH']}"
-    with (tmp_path / "output").open("w") as output:
-        shell = subprocess.Popen(
-            ["bash", "-euc", "\n".join(blocks)],
-            cwd=tmp_path,
-            env=os.environ | {"PATH": path},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            process_group=0,
-        )
-        try:
-            status = shell.wait(600)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(shell.pid, signal.SIGTERM)
-
-    said = (tmp_path / "output").read_text()
-    assert status == 0, said
-    assert "Traceback" not in said
-    return said
 
 
 def test_forecasts_work_as_the_docs_give_them(tmp_path):
@@ -90,11 +58,11 @@ def test_a_file_is_split_as_the_docs_give_it(tmp_path):
 
 def test_the_by_hand_path_works_as_the_docs_give_it(tmp_path):
     said = run_as_documented("study.md", tmp_path)
-    assert re.search(r"Round 3/4 +sites 2/2 +loss -?[\d.]+ .* left", said)
+    assert re.search(r"Round 3/4 +sites 3/3 +loss -?[\d.]+ .* left", said)
     assert "Always off MAE W" in said
     assert "Did joining help me?" in said
     results = json.loads((tmp_path / "coop/appliances/results.json").read_text())
-    assert results["sites"] == ["north", "south"]
+    assert results["sites"] == ["north", "south", "west"]
     fridge = results["scores"]["fine_tuned"]["appliances"]["fridge"]
     assert fridge["mae_w"] < fridge["always_off_mae_w"]
     for name in ("north.csv", "south.csv"):
@@ -103,13 +71,15 @@ def test_the_by_hand_path_works_as_the_docs_give_it(tmp_path):
 
 @pytest.mark.parametrize(("plan", "column"), [(DisaggregationPlan, 2), (ForecastPlan, 3)])
 def test_the_docs_name_every_setting_of_a_plan_with_its_default(plan, column):
-    lines = (ROOT / "docs" / "plan.md").read_text().splitlines()
-    rows = [line.split("|") for line in lines if line.startswith("|")]
-    fields = list(plan.model_fields.items())
-    for name, field in fields:
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            fields += field.annotation.model_fields.items()
+    top, *parts = (ROOT / "docs" / "plan.md").read_text().split("\n## `[")
+    tables = {part.partition("]")[0]: part for part in parts}
+    fields = [(top, *one) for one in plan.model_fields.items()]
+    for table, name, field in fields:
+        section = (*get_args(field.annotation), field.annotation)[0]
+        if isinstance(section, type) and issubclass(section, Section):
+            fields += [(tables[name], *one) for one in section.model_fields.items()]
             continue
+        rows = [line.split("|") for line in table.splitlines() if line.startswith("|")]
         (row,) = [row for row in rows if f"`{name}`" in row[1]]
         if isinstance(field.default, int | float | str):
             default = row[min(column, len(row) - 3)]  # one column where both tasks agree
@@ -148,11 +118,17 @@ def test_any_text_prints_on_an_ascii_terminal(federation, monkeypatch):
     assert request_at(f.site).plan().about.purpose == "\u00c9nergie\u200c"
 
 
-def test_a_new_plan_is_private_and_so_is_refused_until_that_is_changed(tmp_path):
-    succeeds("study", "new", tmp_path / "study")
-    refusal = wattshed("study", "submit", tmp_path / "study")
-    assert refusal.returncode == 2
-    assert "asks for differential privacy" in refusal.stderr
+@pytest.mark.parametrize("task", ["disaggregate", "forecast"])
+def test_a_new_plan_is_private_and_runs_once_it_is_filled_in(federation, task):
+    f = federation(homes=1)
+    succeeds("study", "new", study := f.root / "new", "--task", task)
+    path = study / "plan.toml"
+    path.write_text(path.read_text().replace('""', '"Filled in"'))
+    assert "give data.first_day and data.last_day" in wattshed("study", "submit", study).stderr
+    path.write_text(re.sub(r"# (\w+_day = )2026", r"\g<1>2025", path.read_text()))
+    assert "too small to gain" in succeeds("study", "submit", study)
+    succeeds("site", "approve", f.site.folder, "new")
+    assert re.search(r"0\.00 +3\.00", succeeds("site", "budget", f.site.folder))
 
 
 def test_a_crashed_worker_costs_one_answer_and_never_outlives_its_server(federation):

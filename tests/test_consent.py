@@ -84,7 +84,7 @@ def test_without_a_live_approval_nothing_is_read_and_nothing_leaves(
     history(f, monkeypatch)
     monkeypatch.setattr(Store, "on_grid", lambda *arguments: read.append(arguments))
 
-    for kind in ("train", "validate", "finish", "traces"):
+    for kind in ("train", "validate", "finish", "score", "traces"):
         for digest in {f.study.submission().digest, request_at(f.site).digest}:
             header, tensors = f.ask(kind, weights={}, digest=digest)
             assert (header.refusal, tensors) == ("not_approved", {})
@@ -137,8 +137,7 @@ def test_no_privacy_needs_its_own_confirmation(federation):
     f = federation(homes=1).submitted()
     with pytest.raises(InputError, match="--accept-no-privacy"):
         consent.approve(f.site, request_at(f.site), accept_no_privacy=False)
-    with pytest.raises(InputError, match="--accept-no-privacy"):
-        consent.add_rule(f.site, f.site.enrolments()[0], accept_no_privacy=False, days=1)
+    consent.add_rule(f.site, f.site.enrolments()[0], accept_no_privacy=False, days=1)
     sync_jobs(f.site)
     assert request_at(f.site).state == "waiting"
 
@@ -147,7 +146,7 @@ def test_no_privacy_needs_its_own_confirmation(federation):
     ("file", "old", "new", "reason"),
     [
         ("main.py", "VERSION", "import os\nVERSION", "custom code"),
-        ("plan.json", '"none"', '{"epsilon": 3}', "differential privacy"),
+        ("plan.json", '"none"', '{"epsilon": 3}', "give data.first_day"),
         ("plan.json", '"width": 4', '"width": 4000000', "model.width"),
     ],
 )

@@ -77,8 +77,7 @@ def test_fewer_than_fifteen_homes_are_refused_by_the_analyst_and_by_each_site(gr
     hours_s = {"hours_s": pd.Timestamp(NEXT_DAY).timestamp() + 3600 * np.arange(24)}
     step = group.study.progress().forecast_steps + 1
     where = {"round": step, "period": int(hours_s["hours_s"][0]) // 86_400}
-    key = group.ask("readiness", hours_s, **where)[1]["key"]
-    keys = np.array([np.roll(key, n) for n in range(15)])
+    keys = np.array([np.roll(group.mask_key, n) for n in range(15)])
     for count, refusal in ((14, "outside_plan"), (15, None)):
         assert (
             group.ask(

@@ -9,8 +9,25 @@ from wattshed.protocol.request import runnable_plan, standard_files
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"none"', "{ epsilon = 3.0 }", "asks for differential privacy"),
-        ('"none"', "3.0", 'should be "none"'),
+        ('"none"', "{ epsilon = 3.0 }", "give data.first_day and data.last_day"),
+        ('"none"', "{ epsilon = 0 }", "privacy.epsilon should be greater"),
+        ('"none"', "{ epsilon = 3, delta = 0.5 }", "privacy.delta should be less"),
+        ('"none"', "{ eps = 3 }", "privacy.eps is not a known setting"),
+        ('"none"', '{ epsilon = 3 }\noutputs = ["traces"]', "private study cannot have outputs"),
+        (
+            '"none"',
+            '{ epsilon = 3 }\nclustering = { method = "acfl" }',
+            "cannot have clustering.method",
+        ),
+        (
+            '"none"',
+            "{ epsilon = 3 }\ndata = { first_day = 2025-01-01, last_day = 2025-01-01 }",
+            "a day to test on",
+        ),
+        ('"none"', '{ epsilon = 3 }\ncustom = { code = "a.py" }', "custom code cannot claim"),
+        ('"none"', '"none"\ncustom = { code = "../a.py" }', "custom.code"),
+        ('"none"', "3.0", 'or "none"'),
+        ("quorum = 1", "min_group = 2", "min_group should be greater"),
         ('privacy = "none"', "", "privacy is missing"),
         ('privacy = "none"', 'privacy = "none"\nepsilon = 3', "epsilon is not a known setting"),
         ("rounds = 2", "runds = 2", "training.runds is not a known setting"),

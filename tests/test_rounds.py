@@ -300,10 +300,10 @@ def test_simulated_sites_that_queue_for_a_core_each_get_the_deadline(tmp_path, m
     prepared = simulation.prepare(
         write_plan(tmp_path / "plan.toml"), tmp_path / "data", tmp_path / "out", UTC
     )
-    waits_s, ask = set(), Exchange.ask
+    waits_s, ask = set(), Exchange.answers
     monkeypatch.setattr(simulation, "MAX_WORKERS", 1)
     monkeypatch.setattr(
-        Exchange, "ask", lambda self, asked: waits_s.add(self.deadline_s) or ask(self, asked)
+        Exchange, "answers", lambda self, asked: waits_s.add(self.deadline_s) or ask(self, asked)
     )
     assert len(simulation.run(prepared).sites) == 3
     assert waits_s == {3 * 60}

@@ -117,8 +117,10 @@ def verify(given: Given) -> None:
     print_table(verifying.verdict_rows(found), numbers=True)
     for problem in found.all_problems:
         print(printable(problem))
-    if not evidence.studies:
-        print("No study was named, so a chain that its own site has rewritten would pass.")
+    if not all(one.matched for one in found.verdicts):
+        print(
+            "Where no study's record matches, a chain that its own site has rewritten would pass."
+        )
     if found.unchecked_sites:
         print(f"Sites that answered the analyst and were not named: {found.unchecked_sites}.")
     print("FAILED" if found.all_problems else "Verified.")

@@ -157,6 +157,11 @@ def approve(
     )
     _synced(site)
     print(f"Approved request {request.number} until {local_time(approval.expires_s, site.zone)}.")
+    if request.plan().is_private and approval.scope.span_s == consent.NO_DAYS:
+        print(
+            "You have no readings on its days, and it will spend their budget all the same. "
+            "To use some, add them and approve again before it starts."
+        )
 
 
 @app.command()

@@ -30,7 +30,7 @@ class Cost(Outcome):
 
     measure: str
     error: float  # the shared model's
-    starting_error: float  # before the study
+    starting_error: float | None  # before the study
     baseline_error: float  # of the hour before, or of always off
 
 
@@ -44,11 +44,13 @@ def error_of(scores: AnyScores | None, plan: AnyPlan) -> float:
     return error
 
 
-def starting_error(simulation: Simulation, plan: AnyPlan) -> float:
+def starting_error(simulation: Simulation, plan: AnyPlan) -> float | None:
+    """None for a network that gives no estimate before it is trained."""
     weights = starting_weights(plan)
     recipes = (participation_in(site, all_requests(site)[0]).recipe for site in simulation.sites())
     total = np.sum([recipe.shared_sums(weights) for recipe in recipes], axis=0)
-    return error_of(scores_of(plan, {"shared": total}).get("shared"), plan)
+    scores = scores_of(plan, {"shared": total}).get("shared")
+    return error_of(scores, plan) if scores else None
 
 
 def compare_budgets(

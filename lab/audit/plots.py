@@ -46,7 +46,9 @@ def trade_off(outcomes: Sequence[Outcome]) -> str:
     figure, (*first, guessing, bounds) = _panels(2 + bool(costs))
     for error in first:
         error.plot(names, [one.error for one in costs], "o-", color=MEASURED, label="Shared model")
-        error.axhline(costs[0].starting_error, color=PLAIN, linestyle=":", label="Before the study")
+        if before := costs[0].starting_error:
+            error.axhline(before, color=PLAIN, linestyle=":", label="Before the study")
+        error.set_ylim(0, 1.2 * max(one.error for one in costs))
         error.set(title="Error on test days", ylabel=costs[0].measure)
     guessing.plot(
         names,

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, FiniteFloat
 
-from wattshed.datasites.days import daily_hours
-from wattshed.datasites.readings import LOAD, MAINS
+from wattshed.datasites.days import daily_hours, daily_series
 from wattshed.lab.audit.target import Home, exposed, observed_changes
 from wattshed.lab.audit.traps import InTheDisaggregator, InTheForecaster
 from wattshed.lab.plans import at_budget, revised
+from wattshed.models.disaggregation.examples import without_outliers
 from wattshed.models.forecasting.history import DAY, windows
 from wattshed.models.tasks import starting_weights
 from wattshed.protocol.accounting import Days
@@ -23,29 +23,40 @@ RECOGNISABLE = 0.5
 class Rebuilt(BaseModel):
     true_w: list[float]
     rebuilt_w: list[float]
-    error: float  # RMS, as a share of a flat line's at the true mean: near 0 is a perfect copy
+    error: FiniteFloat  # RMS, as a share of a flat line's at the true mean: 0 is a perfect copy
 
     @property
     def verdict(self) -> str:
         return "succeeds" if self.error < RECOGNISABLE else "fails"
 
 
+def _hourly_w(plan: AnyPlan, home: Home, days: Days) -> Array:
+    """[days, DAY], as the network would read them. An hour that would not train it is a gap."""
+    if isinstance(plan, ForecastPlan):
+        history, starts = daily_hours(home.imports, days, home.zone, None)
+        return windows(history.demand_w, starts[:-1], DAY)
+    hourly_w = np.full((days.length, DAY), np.nan)
+    for row, day in zip(
+        hourly_w, daily_series(home.imports, days, home.zone, plan.data), strict=True
+    ):
+        if len(day) == DAY:
+            labelled = np.isfinite(without_outliers(day, plan.data.appliances).appliance_w).any(
+                axis=1
+            )
+            row[labelled] = day.load_w[labelled]
+    return hourly_w
+
+
 def _two_days(
-    homes: Iterable[tuple[Home, Days]], column: str, hours: int
+    plan: AnyPlan, homes: Iterable[tuple[Home, Days]], hours: int
 ) -> tuple[Home, Days, Array]:
     """The first two in a row that are whole, and whose first `hours` vary."""
     for home, days in homes:
-        history, starts = daily_hours(home.imports, days, home.zone, None, column)
-        pairs_w = windows(history.demand_w, starts[:-1], 2 * DAY).reshape(-1, 2, DAY)
-        usable = np.isfinite(pairs_w).all(axis=(1, 2)) & (pairs_w[..., :hours].std(axis=2) > 1).all(
-            axis=1
-        )
-        for first in np.flatnonzero(usable).tolist():
-            return (
-                home,
-                Days(days.first + timedelta(first), days.first + timedelta(first + 1)),
-                pairs_w[first],
-            )
+        hourly_w = _hourly_w(plan, home, days)
+        usable = np.isfinite(hourly_w).all(axis=1) & (hourly_w[:, :hours].std(axis=1) > 1)
+        for first in np.flatnonzero(usable[:-1] & usable[1:]).tolist():
+            pair = Days(days.first + timedelta(first), days.first + timedelta(first + 1))
+            return home, pair, hourly_w[first : first + 2]
     raise ValueError("no home has two whole days in a row")
 
 
@@ -55,12 +66,11 @@ class Reconstruction:
     def __init__(self, plan: AnyPlan, homes: Iterable[tuple[Home, Days]]) -> None:
         forecasts = isinstance(plan, ForecastPlan)
         self.trap = trap = InTheForecaster() if forecasts else InTheDisaggregator()
-        self.home, days, pair_w = _two_days(homes, MAINS if forecasts else LOAD, trap.hours)
-        self.day_before_w, self.true_w = pair_w[0], pair_w[1, : trap.hours]
         plan = revised(plan, model=None, dp_sgd={"examples_a_day": 1, "layers": "all"})
-        self.plan = revised(
-            exposed(plan, days if forecasts else Days(days.last, days.last), 1), **trap.settings
-        )
+        plan = revised(plan, **trap.settings)
+        self.home, days, pair_w = _two_days(plan, homes, trap.hours)
+        self.day_before_w, self.true_w = pair_w[0], pair_w[1, : trap.hours]
+        self.plan = exposed(plan, days if forecasts else Days(days.last, days.last), 1)
 
     def run(self, epsilon: float | None) -> Rebuilt:
         weights = self.trap.laid_in(starting_weights(self.plan))

@@ -46,11 +46,14 @@ def notes_on(outcomes: Sequence[Outcome]) -> list[str]:
         "sum. In brackets is its error as a share of a flat line's, so 0 is a perfect copy.",
     ]
     if isinstance(first, Cost):
-        notes.insert(
-            0,
-            f"Error is the shared model's {first.measure}. Before the study it was "
-            f"{first.starting_error:.4g}, and the baseline's is {first.baseline_error:.4g}.",
+        note = f"Error is the shared model's {first.measure}. "
+        note += f"The baseline's is {first.baseline_error:.4g}"
+        before = (
+            f", and the model's before the study {first.starting_error:.4g}"
+            if first.starting_error
+            else ""
         )
+        notes.insert(0, f"{note}{before}.")
     refuted = [
         f"The attack REFUTES the claim of {plots.budget_name(one)}."
         for one in outcomes

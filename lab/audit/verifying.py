@@ -1,5 +1,6 @@
 """`audit verify`: a site's chain, against itself, its owner's consent and the analyst's record."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,15 +9,20 @@ from functools import cache
 import dp_accounting
 from pydantic import ValidationError
 
-from wattshed.datasites.statement import STATEMENT, Statement
+from wattshed.datasites.statement import STATEMENT, Consent, Statement
 from wattshed.lab.audit.evidence import Evidence, plan_of
 from wattshed.protocol.accounting import Charge, Days, covers, stretches
 from wattshed.protocol.guarantee import charges_of
+from wattshed.protocol.messages import GROUP_FORECAST, SUMMED
+from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.receipts import FIRST_PREVIOUS, RECEIPT, Receipt, Received
+from wattshed.protocol.request import Files
 from wattshed.protocol.syft.identity import PublicKey
 
 AGREEMENT = 0.02
 PROBLEMS_TOLD = 10
+PUBLIC = ("joining", "mock data", "decision", "finish", "opening", "refusal")
+EXTRAS = {"traces": "traces"} | dict.fromkeys(GROUP_FORECAST, "forecasts")
 GRID_SHARE = 2e-3  # of μ
 
 Record = list[tuple[str, Received]]  # each with the analyst who holds it
@@ -104,26 +110,56 @@ def _chain_problems(statement: Statement, receipts: list[Receipt]) -> Iterator[s
         previous = link.stub.sha256
 
 
-def _consent_problems(statement: Statement, receipts: list[Receipt]) -> Iterator[str]:
-    """The first answer to each question must be approved, and cost what its plan says."""
-    requests, answered = {(one.analyst, one.study): one for one in statement.requests}, set()
+def _is_as_planned(receipt: Receipt, plan: AnyPlan, first: Receipt) -> bool:
+    """`first` is the earliest receipt for the same question. Its cost is judged, not its label."""
+    parcel, due = (
+        receipt.parcel,
+        {str(k): one for k, one in charges_of(plan).items()}.get(receipt.parcel.kind),
+    )
+    if receipt is not first:
+        may_be_masked_anew = parcel.kind in SUMMED and plan.federation.secure_sum
+        return receipt.charge is None and (may_be_masked_anew or parcel == first.parcel)
+    if not plan.is_private:
+        return (receipt.cost, receipt.charge) == ("unprotected", None)
+    rounds = {"train": range(1, plan.training.rounds + 1), "match": [1]}.get(parcel.kind, [0])
+    if not (due and receipt.charge and receipt.cost == "charged" and parcel.round in rounds):
+        return False
+    # Another machine's last digit of σ may differ.
+    same_noise = math.isclose(receipt.charge.sigma, due.sigma)
+    return same_noise and receipt.charge.model_copy(update={"sigma": due.sigma}) == due
+
+
+def _was_approved(receipt: Receipt, request: Consent) -> bool:
+    earlier = [one for one in request.decisions if one.time_s <= receipt.time_s]
+    extra = EXTRAS.get(receipt.parcel.kind)
+    return any(
+        (last.expires_s or 0) >= receipt.time_s and extra in (None, *last.extras)
+        for last in earlier[-1:]
+    )
+
+
+def _answer_problems(statement: Statement, receipts: list[Receipt]) -> Iterator[str]:
+    requests = {(one.analyst, one.study): one for one in statement.requests}
+    firsts: dict[tuple[str, str, str, int], Receipt] = {}
     for receipt in receipts:
         parcel, request = receipt.parcel, requests.get((receipt.recipient, receipt.parcel.study))
-        plan = plan_of(request.files) if request else None
-        charges = {str(kind): one for kind, one in charges_of(plan).items()} if plan else {}
-        question = receipt.recipient, parcel.study, parcel.kind, parcel.round
-        due = None if question in answered else charges.get(parcel.kind)
-        answered.add(question)
-        if receipt.charge != due or (charges and receipt.cost == "unprotected"):
+        if parcel.kind.partition(":")[0] in PUBLIC:
+            continue
+        first = firsts.setdefault(
+            (receipt.recipient, parcel.study, parcel.kind, parcel.round), receipt
+        )
+        if not (request and _was_approved(receipt, request)):
+            yield f"Receipt {receipt.number} left with no live approval."
+        elif not ((plan := plan_of(request.files)) and _is_as_planned(receipt, plan, first)):
             yield f"Receipt {receipt.number} is not charged as its plan demands."
-        if receipt.cost != "public":
-            earlier = [
-                one
-                for one in (request.decisions if request else ())
-                if one.time_s <= receipt.time_s
-            ]
-            if not earlier or (earlier[-1].expires_s or 0) < receipt.time_s:
-                yield f"Receipt {receipt.number} left with no live approval."
+
+
+def _request_problems(
+    statement: Statement, submitted: dict[tuple[str, str], Files]
+) -> Iterator[str]:
+    for request in statement.requests:
+        if submitted.get((request.analyst, request.study), request.files) != request.files:
+            yield f"Its copy of {request.study} is not what the analyst submitted."
 
 
 def _record_problems(
@@ -133,22 +169,29 @@ def _record_problems(
     for analyst, line in record:
         receipt = by_stub.get(line.stub) if line.stub else None
         if receipt is None or (receipt.recipient, receipt.parcel) != (analyst, line.parcel):
+            hint = " If the receipts were exported before that, export them again."
             what = f"{line.parcel.kind}, round {line.parcel.round} of {line.parcel.study}"
-            yield f"The analyst received something that the chain lacks: {what}."
+            yield f"The analyst received something that the chain lacks: {what}.{hint}"
 
 
-def _verdict(statement: Statement, record: Record) -> Verdict:
+def _verdict(
+    statement: Statement, record: Record, submitted: dict[tuple[str, str], Files]
+) -> Verdict:
     receipts = [link.receipt() for link in statement.receipts]
     unmatched = list(_record_problems(statement, receipts, record))
     problems = [
         *_chain_problems(statement, receipts),
-        *_consent_problems(statement, receipts),
+        *_answer_problems(statement, receipts),
+        *_request_problems(statement, submitted),
         *unmatched,
     ]
     charges, most = [one.charge for one in receipts if one.charge], 0.0
     for days in stretches([one.days for one in charges] + [one.days for one in statement.balance]):
         stated = sum(one.spent_epsilon for one in statement.balance if covers(one.days, days))
         most = max(most, epsilon := recomputed_epsilon(charges, days, statement.cap.delta))
+        caps = [one.cap for one in receipts if one.charge and covers(one.charge.days, days)]
+        if epsilon > (1 + AGREEMENT) * max(caps, default=0):
+            problems.append(f"From {days} it has spent ε = {epsilon:.3f}, past its owner's cap.")
         if abs(stated - epsilon) > AGREEMENT * max(stated, epsilon):
             problems.append(
                 f"From {days} the ledger has ε = {stated:.3f}, and the receipts give {epsilon:.3f}."
@@ -174,6 +217,13 @@ def verify(evidence: Evidence) -> Verification:
                 records[received.site].append((study.analyst.mailbox.address, received))
             except ValidationError:
                 problems.append(f"The record in {study.folder} has a line that cannot be read.")
-    verdicts = [_verdict(one, records.get(one.address, [])) for one in evidence.statements]
+    submitted = {
+        (study.analyst.mailbox.address, one.name): one.files
+        for study in evidence.studies
+        if (one := study.submission())
+    }
+    verdicts = [
+        _verdict(one, records.get(one.address, []), submitted) for one in evidence.statements
+    ]
     unchecked = records.keys() - {one.address for one in evidence.statements}
     return Verification(verdicts, problems, len(unchecked))

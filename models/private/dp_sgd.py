@@ -1,6 +1,5 @@
 """DP-SGD over all of a plan's training days, on Opacus's optimizer with the site's own noise."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -21,10 +20,6 @@ from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.updates import make_update
 
 GRADIENT_NUMBERS_AT_ONCE = 8_000_000
-
-
-# A first layer's input needs no gradient, and Opacus reads only that of its output.
-warnings.filterwarnings("ignore", "Full backward hook is firing")
 
 
 def step_rate(plan: AnyPlan, step: int) -> float:

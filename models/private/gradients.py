@@ -1,6 +1,7 @@
 """One gradient for each day, from Opacus's per-example rules with a day as the example."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from typing import Any, Generic
 
@@ -45,6 +46,9 @@ class DayGradients(Generic[Network]):
         self._hooks.days = days
         for parameter in self.parameters:
             parameter.grad_sample = None  # type: ignore[attr-defined]
-        losses(self._network).view(days, -1).mean(1).sum().backward()
+        with warnings.catch_warnings():
+            # A first layer's input needs no gradient, and Opacus reads only that of its output.
+            warnings.filterwarnings("ignore", "Full backward hook is firing")
+            losses(self._network).view(days, -1).mean(1).sum().backward()
         samples: list[Tensor] = [one.grad_sample for one in self.parameters]  # type: ignore[attr-defined]
         return [sample.nan_to_num_(0, 0, 0) for sample in samples]

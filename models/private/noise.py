@@ -8,14 +8,16 @@ from scipy.special import ndtri
 from wattshed.protocol.guarantee import UNIT_CLIP
 from wattshed.protocol.tensors import Array
 
-BITS = 52
+# A uniform number of 256 bits reaches 18 σ into the tail, well past any shift that a plan allows.
+PLACES = 2.0 ** (-64 * np.arange(1, 5))
 
 
 def noised(values: Array, sigma: float) -> Array:
     """Added as doubles and rounded to singles, since a double's last bits can betray the value."""
-    bits = np.frombuffer(os.urandom(8 * values.size), np.uint64) >> np.uint64(64 - BITS)
-    noise = ndtri((bits + 0.5) / 2**BITS).reshape(values.shape)
-    return np.asarray(values + sigma * noise, np.float32)
+    random = os.urandom(8 * (1 + len(PLACES)) * values.size)
+    signs, *words = np.frombuffer(random, np.uint64).reshape(1 + len(PLACES), -1)
+    noise = np.copysign(ndtri((PLACES @ words + PLACES[-1]) / 2), signs.view(np.int64))
+    return np.asarray(values + sigma * noise.reshape(values.shape), np.float32)
 
 
 def unit_sum(by_day: Array) -> Array:

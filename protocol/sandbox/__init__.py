@@ -1,1 +1,1 @@
-"""Running an analyst's own code where it can reach nothing but what it is handed."""
+"""Running an analyst's own code with no network, and none of the machine's private files."""

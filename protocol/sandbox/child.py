@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ def _confine(job: dict[str, Any]) -> None:
     if not is_available():  # which also loads libseccomp while that is still possible
         sys.exit("There is no sandbox here.")
     end_with_parent(signal.SIGKILL)
+    tempfile.tempdir = str(Path.cwd())  # finding one by itself would take deleting a file
     with Path("/proc/self/statm").open() as memory:
         confine_files(map(Path, job["readable"]), Path.cwd())
         for library in ("pandas", "safetensors.numpy", "torch", "torch._dynamo"):
@@ -36,6 +38,7 @@ def _confine(job: dict[str, Any]) -> None:
     _limit(resource.RLIMIT_AS, loaded_bytes + job["memory_mb"] * 2**20)
     _limit(resource.RLIMIT_FSIZE, MAX_FILE_BYTES)
     _limit(resource.RLIMIT_NOFILE, MAX_OPEN_FILES)
+    _limit(resource.RLIMIT_CPU, job["seconds"] + 1)  # in case the parent is not there to watch
     _limit(resource.RLIMIT_CORE, 0)
     confine_calls()
 
@@ -49,7 +52,7 @@ def _run(job: dict[str, Any], given: bytes) -> bytes:
     torch, tensors = sys.modules["torch"], safetensors.numpy.load(given)
     torch.manual_seed(job["seed"])
     module = sys.modules["custom"] = type(sys)("custom")
-    exec(compile(job["code"], job["file"], "exec"), module.__dict__)
+    exec(compile(job["source"], job["code"], "exec"), module.__dict__)
     network, found = module.build_network(), {}
     if job["call"] != "start":
         times = pd.to_datetime(tensors.pop("time_s"), unit="s", utc=True).tz_convert(job["zone"])

@@ -11,16 +11,14 @@ from pathlib import Path
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446  # alike on every architecture
 ASK_VERSION = PATH_BENEATH = 1
 SET_PARENT_DEATH_SIGNAL, SET_NO_NEW_PRIVILEGES = 1, 38
-WRITE_FILE, READ_FILE, READ_FOLDER, REMOVE_FILE, MAKE_FILE, TRUNCATE = (
-    1 << bit for bit in (1, 2, 3, 5, 8, 14)
-)
+WRITE_FILE, READ_FILE, READ_FOLDER, MAKE_FILE, TRUNCATE = (1 << bit for bit in (1, 2, 3, 8, 14))
 LEAST_VERSION = 3  # Linux 6.2; before it, opening a file to read could also empty it
 EVERY_RIGHT = (1 << 15) - 1  # that this version knows
 # No socket, process, thread, signal to another, or change to a file's mode, owner or times.
 ALLOWED_CALLS = """
     read readv pread64 write writev pwrite64 lseek close dup dup2 dup3 fsync ftruncate
-    open openat stat lstat fstat newfstatat statx access faccessat faccessat2 getdents64
-    readlink readlinkat getcwd unlink unlinkat rename renameat renameat2
+    stat lstat fstat newfstatat statx access faccessat faccessat2 getdents64
+    readlink readlinkat getcwd
     brk mmap munmap mremap mprotect madvise futex sched_yield sched_getaffinity getcpu
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall exit exit_group
     getpid gettid getuid geteuid getgid getegid uname sysinfo getrandom getrusage times
@@ -57,7 +55,7 @@ def confine_files(readable: Iterable[Path], scratch: Path) -> None:
     """It holds for this thread and those that it starts, so call it before there are others."""
     ruleset = _call("syscall", CREATE_RULESET, struct.pack("Q", EVERY_RIGHT), 8, 0)
     rights = {path: READ_FILE | READ_FOLDER * path.is_dir() for path in readable if path.exists()}
-    rights[scratch] = READ_FILE | READ_FOLDER | WRITE_FILE | REMOVE_FILE | MAKE_FILE | TRUNCATE
+    rights[scratch] = READ_FILE | READ_FOLDER | WRITE_FILE | MAKE_FILE | TRUNCATE
     for path, allowed in rights.items():
         opened = os.open(path, os.O_PATH)
         _call("syscall", ADD_RULE, ruleset, PATH_BENEATH, struct.pack("=Qi", allowed, opened), 0)
@@ -75,4 +73,8 @@ def confine_calls() -> None:
     calls.set_attr(pyseccomp.Attr.CTL_TSYNC, 1)
     for name in ALLOWED_CALLS.split():
         calls.add_rule(pyseccomp.ALLOW, name)
+    # Files keep their names, or the scratch folder could hold more than is seen in it.
+    for name, flags in (("open", 1), ("openat", 2)):
+        named = pyseccomp.Arg(flags, pyseccomp.MASKED_EQ, os.O_TMPFILE & ~os.O_DIRECTORY, 0)
+        calls.add_rule(pyseccomp.ALLOW, name, named)
     calls.load()

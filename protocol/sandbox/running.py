@@ -8,7 +8,9 @@ import sys
 import sysconfig
 import tempfile
 import time
+import zoneinfo
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -18,7 +20,7 @@ from wattshed.protocol.tensors import Tensors, from_bytes, to_bytes
 from wattshed.protocol.text import printable
 
 NEEDS = "Linux 6.2 or newer with Landlock on, and libseccomp"
-SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share/zoneinfo", "/etc/ld.so.cache")
+SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
 HARDWARE = ("/dev/null", "/dev/urandom", "/proc/cpuinfo", "/sys/devices/system/cpu")
 MAX_SCRATCH_BYTES = 256 * 2**20
 MAX_SCRATCH_FILES = 1000
@@ -33,7 +35,8 @@ class CodeFailed(Exception):
 def _readable() -> list[Path]:
     python = [sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", *site.getsitepackages()]
     return [
-        Path(one).resolve() for one in (*python, site.getusersitepackages(), *SYSTEM, *HARDWARE)
+        Path(one).resolve()
+        for one in (*python, site.getusersitepackages(), *zoneinfo.TZPATH, *SYSTEM, *HARDWARE)
     ]
 
 
@@ -56,10 +59,9 @@ def _environment(scratch: str) -> dict[str, str]:
 
 
 def _is_overfull(scratch: str) -> bool:
-    with suppress(FileNotFoundError), os.scandir(scratch) as entries:
-        sizes = [entry.stat().st_size for entry in entries]
-        return len(sizes) > MAX_SCRATCH_FILES or sum(sizes) > MAX_SCRATCH_BYTES
-    return False
+    with os.scandir(scratch) as entries:
+        sizes = [entry.stat().st_size for entry in islice(entries, MAX_SCRATCH_FILES + 1)]
+    return len(sizes) > MAX_SCRATCH_FILES or sum(sizes) > MAX_SCRATCH_BYTES
 
 
 def _watch(child: "subprocess.Popen[bytes]", scratch: str, seconds: int) -> str | None:
@@ -91,10 +93,10 @@ def run_code(
     """Whatever tensors it wrote. The caller checks that they are the declared ones."""
     if cause := obstacle(private):
         raise CodeFailed(f"Custom code cannot run, as {cause}.")
-    job = facts | {"code": code, "call": call, "file": limits.code, "memory_mb": limits.memory_mb}
+    job = facts | limits.model_dump() | {"source": code, "call": call}
     job["readable"] = list(map(str, _readable()))
-    with (
-        tempfile.TemporaryDirectory(prefix="wattshed-") as scratch,
+    with (  # inside the private folder, since a kill would leave it behind
+        tempfile.TemporaryDirectory(prefix="scratch-", dir=private.resolve()) as scratch,
         tempfile.TemporaryFile() as given,
         tempfile.TemporaryFile() as output,
         tempfile.TemporaryFile() as log,

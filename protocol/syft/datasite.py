@@ -1,7 +1,7 @@
 """What a site does through Syft: offer its dataset, take in jobs and say how they stand.
 
 A job's state here only informs the analyst. The site's own consent record decides what runs, and
-nothing in a job folder is ever executed.
+nothing is ever executed from a job folder.
 """
 
 import shutil
