@@ -21,7 +21,7 @@ from wattshed.datasites.requests import (
 from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.periods import midnight_s
-from wattshed.protocol.plan import DAY_S, Data
+from wattshed.protocol.plan import DAY_S, Data, Plan
 from wattshed.protocol.request import Files, revision_of, runnable_plan
 from wattshed.protocol.sandbox.running import obstacle
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
@@ -67,6 +67,11 @@ def _retire_older_revisions(db: sqlite3.Connection, analyst: str, study: str) ->
             _decide(db, older, "replaced")
 
 
+def _require_sandbox(site: Site, plan: Plan) -> None:
+    if plan.custom and (why := obstacle(site.folder)):
+        raise InputError(f"The site cannot run custom code, as {why}.")
+
+
 def receive(site: Site, analyst: str, study: str, files: Files) -> None:
     """Snapshot a job the first time it is seen. One that the site cannot run is refused at once."""
     with site.database.transaction() as db:
@@ -77,9 +82,8 @@ def receive(site: Site, analyst: str, study: str, files: Files) -> None:
             (analyst, study, json.dumps(files)),
         )
         try:
-            if runnable_plan(files).custom and (why := obstacle(site.folder)):
-                raise ValueError(f"The site cannot run custom code, as {why}.")
-        except ValueError as cause:
+            _require_sandbox(site, runnable_plan(files))
+        except (ValueError, InputError) as cause:
             request = request_from(db, analyst, study)
             assert request is not None
             _decide(db, request, "rejected", reason=str(cause))
@@ -127,6 +131,7 @@ def approve(
 ) -> Approval:
     plan = request.plan()
     _require_current(request)
+    _require_sandbox(site, plan)
     if request.approval and request.approval.digest != request.digest:
         raise InputError(
             f"Request {request.number} was changed on this disk. Ask the analyst for a new one."

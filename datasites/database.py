@@ -80,6 +80,6 @@ class Database:
                 known = False
             if not known:
                 raise InputError(
-                    f"{self.path} is damaged or from another Wattshed version. Restore it, or upgrade."
+                    f"{self.path} is damaged or from another version. Restore it, or upgrade."
                 )
             yield connection

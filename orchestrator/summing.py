@@ -109,22 +109,30 @@ class Summing:
         for pool in pools:
             if len(pool) < self.min_group:
                 self.exchange.report(
-                    f"In {self.questions[0].header.title}, {', '.join(pool)} had too few others to be "
-                    f"summed with: a secure sum takes {self.min_group} sites."
+                    f"In {self.questions[0].header.title}, {', '.join(pool)} had too few others "
+                    f"to be summed with: a secure sum takes {self.min_group} sites."
                 )
                 continue
             count, clusters = -(-len(pool) // MAX_GROUP), sorted(set(map(self._cluster_of, pool)))
             yield from (self._group(pool[start::count], clusters) for start in range(count))
 
-    def _to(self, label: str, tensors: Tensors, *, opening: bool = False) -> Question:
-        asked = self.asked[label]
-        header = asked.header.model_copy(update={"opening": opening})
-        return Question({label: asked.sites[label]}, header, tensors)
+    def _masking(self, group: _Group) -> Iterator[Question]:
+        for one in self.questions:
+            members = {n: one.sites[n] for n in group.bound_to or group.labels if n in one.sites}
+            if members:
+                yield Question(members, one.header, one.tensors | group.keys)
+
+    def _opening(self, group: _Group) -> Iterator[Question]:
+        for label in group.survivors:
+            asked, tensors = self.asked[label], group.sum.opening_for(group.labels.index(label))
+            header = asked.header.model_copy(update={"opening": True})
+            yield Question({label: asked.sites[label]}, header, tensors | group.keys)
 
     def _masked(self, groups: list[_Group]) -> list[_Group]:
-        of = {n: one for one in groups for n in one.bound_to or one.labels if n in self.asked}
-        questions = [self._to(label, self.asked[label].tensors | of[label].keys) for label in of]
-        for label, reply in self._answers(questions):
+        of = {label: group for group in groups for label in group.bound_to or group.labels}
+        for label, reply in self._answers(
+            [one for group in groups for one in self._masking(group)]
+        ):
             of[label].sum.add(of[label].labels.index(label), reply)
         return groups
 
@@ -149,12 +157,7 @@ class Summing:
                 if not one.bound_to
             ]
         )
-        openings = [
-            self._to(label, one.sum.opening_for(one.labels.index(label)) | one.keys, opening=True)
-            for one in groups
-            for label in one.survivors
-        ]
-        shares = dict(self._answers(openings))
+        shares = dict(self._answers([one for group in groups for one in self._opening(group)]))
         for group in groups:
             self._open(
                 group, {group.labels.index(n): shares[n] for n in group.survivors if n in shares}

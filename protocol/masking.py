@@ -16,6 +16,7 @@ from wattshed.protocol.tensors import Array, Tensors
 GROUP = "group"  # the question's tensor of public keys
 KEY_BYTES = 32
 NEIGHBOURS_EACH_WAY = 2
+NUMBERS_IN_CACHE = 16_384
 UNITS = 2.0**22  # to one, since masks need whole numbers
 MAX_SUM = 2.0**62 / UNITS
 
@@ -31,9 +32,9 @@ def key_tensor(key: bytes) -> Array:
 
 
 def whole_numbers(values: Array, members: int) -> Array:
-    if not np.abs(values).max(initial=0) <= MAX_SUM / members:
+    if not max(values.max(initial=0), -values.min(initial=0)) <= MAX_SUM / members:
         raise ValueError("The answer is too large to mask.")
-    return np.round(values * UNITS).astype(np.int64).view(np.uint64)
+    return np.rint(values * UNITS).astype(np.int64).view(np.uint64)
 
 
 def real_numbers(total: Array) -> Array:
@@ -42,11 +43,17 @@ def real_numbers(total: Array) -> Array:
 
 def add_streams(numbers: Array, seeds: Iterable[tuple[bytes, bool]]) -> None:
     """In place. Each seed comes with whether its stream is added, or else taken away."""
-    zeros, buffer = bytes(numbers.nbytes), bytearray(numbers.nbytes + 16)
-    stream = np.frombuffer(buffer, "<u8", len(numbers))
-    for seed, adds in seeds:
-        Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor().update_into(zeros, buffer)
-        (np.add if adds else np.subtract)(numbers, stream, out=numbers)
+    ciphers = [
+        (Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor(), adds)
+        for seed, adds in seeds
+    ]
+    zeros, buffer = memoryview(bytes(8 * NUMBERS_IN_CACHE)), bytearray(8 * NUMBERS_IN_CACHE + 16)
+    for first in range(0, len(numbers), NUMBERS_IN_CACHE):
+        part = numbers[first : first + NUMBERS_IN_CACHE]
+        stream = np.frombuffer(buffer, "<u8", len(part))
+        for cipher, adds in ciphers:
+            cipher.update_into(zeros[: part.nbytes], buffer)
+            (np.add if adds else np.subtract)(part, stream, out=part)
 
 
 def derived(secret: bytes, purpose: bytes) -> bytes:

@@ -49,6 +49,7 @@ def next_revision(study: str) -> str:
     return f"{first}v{number + 1}"
 
 
+@lru_cache
 def _plan_file(plan: Plan) -> Files:
     """The plan goes with every default spelt out, so an approval binds every number."""
     return {PLAN_FILE: json.dumps(plan.model_dump(mode="json"), indent=1) + "\n"}

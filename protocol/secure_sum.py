@@ -51,8 +51,8 @@ def _length(shape: tuple[int | None, ...]) -> int:
 def _as_vector(answer: Tensors) -> Array:
     parts: list[Array] = []
     for name in sorted(answer):
-        values = answer[name].ravel().astype(np.float64)
-        parts += [values] if _parts(name) == 1 else np.divmod(values, HIGH_PART)
+        values = answer[name].ravel()
+        parts += [values] if _parts(name) == 1 else np.divmod(values.astype(float), HIGH_PART)
     return np.concat(parts)
 
 

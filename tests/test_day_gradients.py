@@ -23,6 +23,7 @@ def assert_close(found, expected):
         torch.testing.assert_close(ours / scale, theirs / scale, rtol=0, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Full backward hook")
 @given(SIZES, SIZES, st.integers(1, 3), st.integers(1, 12), SIZES, SIZES)
 def test_the_lstm_rule_gives_opacuss_own_gradients(inputs, units, layers, steps, days, a_day):
     network = seeded(lambda: nn.Sequential(nn.LSTM(inputs, units, layers, batch_first=True)), steps)

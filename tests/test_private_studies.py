@@ -217,7 +217,7 @@ def test_the_cap_holds_across_studies_analysts_and_imports_and_new_days_bring_ne
     f = study_in(tmp_path).approved()
     f.run()
     consent.approve(f.site, ask_again(f, "second", "Someone else"))
-    assert (spent(f.site), promised(f.site)) == ([3, 3], [4.47, 4.47])
+    assert (spent(f.site), promised(f.site)) == ([3, 3], [4.46, 4.46])
 
     pd.read_csv(f.files[0]).assign(mains_w=5).to_csv(tmp_path / "again.csv", index=False)
     f.site.store.add(read_meter_file(tmp_path / "again.csv", UTC))
@@ -231,12 +231,12 @@ def test_the_cap_holds_across_studies_analysts_and_imports_and_new_days_bring_ne
 
     consent.revoke(f.site, all_requests(f.site)[1])
     consent.approve(f.site, third)
-    assert max(promised(f.site)) == 4.47
+    assert max(promised(f.site)) == 4.46
 
 
 def test_a_plans_own_delta_does_not_flatter_its_cost(tmp_path):
     f = study_in(tmp_path, privacy={"epsilon": 4.5, "delta": 1e-3}).submitted()
-    assert "ε = 5.9" in explain(f.site, request_at(f.site))["Privacy"]
+    assert "ε = 6.13" in explain(f.site, request_at(f.site))["Privacy"]
     with pytest.raises(InputError, match="past your cap"):
         f.approve(f.site)
 

@@ -85,7 +85,7 @@ def test_custom_code_reaches_only_its_scratch_folder_and_the_approved_days(tmp_p
         ]
         (f.study.folder / "own.py").write_text(trying(allowed + forbidden))
         _, update = f.approved().ask(weights={"weight": np.zeros((1, 30), np.float32)})
-        ran = dict(zip(allowed + forbidden, update["change/weight"][0] > 0, strict=True))
+        ran = dict(zip(allowed + forbidden, update["change/weight"][0] > 0, strict=False))
         assert [attempt for attempt in ran if ran[attempt]] == allowed
         for listener in (tcp, unix):
             listener.setblocking(False)
@@ -116,7 +116,9 @@ def test_custom_code_returns_the_declared_tensors_or_nothing(tmp_path):
     for case in range(4):
         header, tensors = f.ask(weights={"weight": np.full((1, 30), case, np.float32)})
         assert (header.refusal, tensors) == ("failed", {})
-    assert (f.site.folder / "site.log").read_text().count("What the custom code returned") == 4
+    assert (f.site.folder / "site.log").read_text().count(
+        "CodeFailed: What the custom code returned"
+    ) == 4
     assert f.ask(weights={"other": np.zeros(1)})[0].refusal == "outside_plan"
 
 

@@ -17,13 +17,13 @@ from wattshed.models.private.dp_sgd import step_rate
 from wattshed.models.tasks import starting_weights
 from wattshed.models.weights import load_weights
 from wattshed.protocol.accounting import Days
-from wattshed.protocol.guarantee import days_touched, sigma_of
+from wattshed.protocol.guarantee import days_touched
 from wattshed.protocol.plan import DAY_S, HOUR_S, MAX_PRIVATE_DAYS, AnyPlan, DisaggregationPlan
 from wattshed.protocol.tensors import Array
 
 ROUNDS = 4  # several, so that noise which ignored the number of rounds would show
 NUMBERS_A_ROUND = 2048
-ROUNDING_VARIANCE = 1e-4
+VARIANCES = np.geomspace(1e-5, 1e8, 80)  # of the noise, in units of the clip; the least is rounding
 MAX_CANARY_STEPS = 3_000_000
 SIMULATED_DAYS = 28
 ODDNESS = 0.8
@@ -73,7 +73,9 @@ class Trial:
         matters = effects.any(axis=1)
         self.in_doubt, self.effects = self.in_doubt[matters], effects[matters].astype(float)
         self.expected = with_all.sum(axis=0, dtype=float) - self.effects.sum(axis=0) / 2
-        self.overlaps = self.effects @ self.effects.T
+        strengths, directions = np.linalg.eigh(self.effects @ self.effects.T)
+        clear = strengths > VARIANCES[0] / 100
+        self.strengths, self.directions = strengths[clear], directions[:, clear]
 
     def _by_day(self, home: Home) -> Array:
         """[days, numbers]: what each day adds to some of the sums, in units of the clip."""
@@ -101,7 +103,6 @@ class Trial:
         return Home(imports, self.home.zone)
 
     def run(self, epsilon: float | None, rng: Generator) -> Guesses:
-        """The beliefs are the best linear estimate of the coins."""
         plan, truths = at_budget(self.plan, epsilon), rng.random(len(self.in_doubt)) < 0.5
         assert plan.dp_sgd is not None
         each = observed_changes(plan, self._without(self.in_doubt[~truths]), self.weights)
@@ -110,7 +111,14 @@ class Trial:
             for n, one in enumerate(each)
         ]
         seen = np.array(steps) * self.days.length / plan.dp_sgd.clip
-        variance = (sigma_of(plan, "train") / plan.dp_sgd.clip) ** 2 + ROUNDING_VARIANCE
-        evidence = self.effects @ (seen[:, self.watched].ravel() - self.expected)
-        beliefs = np.linalg.solve(self.overlaps + 4 * variance * np.eye(len(truths)), evidence)
-        return Guesses(beliefs, truths)
+        return Guesses(self._beliefs(seen[:, self.watched].ravel() - self.expected), truths)
+
+    def _beliefs(self, surprise: Array) -> Array:
+        """The best linear estimate of the coins, at the likeliest noise, whatever is claimed."""
+        evidence = self.directions.T @ (self.effects @ surprise)
+        along = evidence**2 / self.strengths
+        elsewhere, spare = max(surprise @ surprise - along.sum(), 0), len(surprise) - len(along)
+        spreads = self.strengths / 4 + VARIANCES[:, None]
+        misfits = (np.log(spreads) + along / spreads).sum(axis=1)
+        misfits += spare * np.log(VARIANCES) + elsewhere / VARIANCES
+        return np.asarray(self.directions @ (evidence / spreads[misfits.argmin()]))
