@@ -44,7 +44,7 @@ def real_numbers(total: Array) -> Array:
 def add_streams(numbers: Array, seeds: Iterable[tuple[bytes, bool]]) -> None:
     """In place. Each seed comes with whether its stream is added, or else taken away."""
     ciphers = [
-        (Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor(), adds)
+        (Cipher(algorithms.AES128(seed[-16:]), modes.CTR(bytes(16))).encryptor(), adds)
         for seed, adds in seeds
     ]
     zeros, buffer = memoryview(bytes(8 * NUMBERS_IN_CACHE)), bytearray(8 * NUMBERS_IN_CACHE + 16)

@@ -5,6 +5,7 @@ the states that the fused kernel gave, all of that but one small product is done
 once.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -26,15 +27,18 @@ class Layer(nn.Module):
         for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"):
             self.register_parameter(name, getattr(recurrence, f"{name}_l{number}"))
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def run(self, inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
         zeros = inputs.new_zeros(1, len(inputs), self.width)
         kernel: Any = torch.lstm if self.is_lstm else torch.gru
         start = (zeros, zeros) if self.is_lstm else zeros
-        states: Tensor = kernel(
-            inputs, start, [*self.parameters()], True, 1, 0.0, True, False, True
-        )[0]
-        self.states = states.detach()
+        states: Tensor = kernel(inputs, start, weights, True, 1, 0.0, True, False, True)[0]
         return states
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Autograd need only reach the states and the inputs: the rule below does the weights."""
+        states = self.run(inputs, [one.detach() for one in self.parameters()])
+        self.states = states.detach()
+        return states.requires_grad_()
 
 
 class OpenRecurrence(nn.Module):
@@ -85,9 +89,10 @@ def _of_lstm(layer: Layer, inputs: Tensor, backprops: Tensor) -> list[Tensor]:
 
 def _of_gru(layer: Layer, inputs: Tensor, backprops: Tensor) -> list[Tensor]:
     """By autograd, one example at a time. Only long windows use a GRU, and lose little by it."""
+    weights = list(layer.parameters())
     with torch.enable_grad():
         each = [
-            torch.autograd.grad(layer.forward(its), [*layer.parameters()], its_backprops)
+            torch.autograd.grad(layer.run(its, weights), weights, its_backprops)
             for its, its_backprops in zip(inputs, backprops, strict=True)
         ]
     return list(map(torch.stack, zip(*each, strict=True)))
