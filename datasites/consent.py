@@ -21,9 +21,10 @@ from wattshed.datasites.requests import (
 from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.periods import midnight_s
-from wattshed.protocol.plan import DAY_S, Data, Plan
+from wattshed.protocol.plan import Plan
 from wattshed.protocol.request import Files, revision_of, runnable_plan
 from wattshed.protocol.sandbox.running import obstacle
+from wattshed.protocol.sections import DAY_S, Data
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
 
 NO_DAYS = 0.0, 0.0

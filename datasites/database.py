@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import DELTA
+from wattshed.protocol.sections import DELTA
 
 FORMAT = 2
 USUAL_CAP = 5.0  # room for two studies at ε = 3 on the same days

@@ -25,7 +25,8 @@ from wattshed.models.forecasting.history import DatedHistory
 from wattshed.models.private.dp_sgd import ByDay
 from wattshed.protocol.accounting import Days
 from wattshed.protocol.periods import midnight_s
-from wattshed.protocol.plan import HOUR_S, AnyPlan, DisaggregationData, ForecastPlan
+from wattshed.protocol.plan import AnyPlan, ForecastPlan
+from wattshed.protocol.sections import HOUR_S, DisaggregationData
 from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.times import timestamps
 

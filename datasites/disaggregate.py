@@ -28,7 +28,7 @@ from wattshed.models.disaggregation.disaggregator import Disaggregator
 from wattshed.models.disaggregation.starting import INTERVALS_S, starting_model
 from wattshed.models.model_file import ModelFile, reading_model
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import HOUR_S
+from wattshed.protocol.sections import HOUR_S
 
 USUAL_SHARE = 0.9  # of the time read, which the starting model's interval must suit
 CLOCK_SLACK_S = 30

@@ -22,7 +22,7 @@ from wattshed.models.forecasting.history import DAY, MAX_LEAD, MIN_KNOWN_HOURS, 
 from wattshed.models.forecasting.networks import STARTING_MODEL
 from wattshed.models.model_file import ModelFile, reading_model
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import HOUR_S
+from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.tensors import Array
 from wattshed.protocol.times import local_time, timestamps
 from wattshed.protocol.weather import require_weather

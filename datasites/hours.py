@@ -20,7 +20,7 @@ from wattshed.datasites.readings import (
 )
 from wattshed.datasites.store import Store
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, History
-from wattshed.protocol.plan import HOUR_S
+from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.summer_time import changing_zone
 from wattshed.protocol.tensors import Array
 from wattshed.protocol.times import timestamps

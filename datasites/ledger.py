@@ -22,7 +22,7 @@ from wattshed.protocol.accounting import (
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import whole_charges
 from wattshed.protocol.messages import Kind
-from wattshed.protocol.plan import Budget
+from wattshed.protocol.sections import Budget
 from wattshed.protocol.text import first_problem
 
 ROUNDING = 1e-9  # so that a study of exactly the cap fits

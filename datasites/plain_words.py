@@ -7,8 +7,9 @@ from wattshed.models.answers import TRACE_DAYS
 from wattshed.models.forecasting.group import GROUP_SIZE, PAST_DAYS
 from wattshed.protocol.accounting import best_guess_share, epsilon_of, mu_squared_of
 from wattshed.protocol.guarantee import mu_squared_of_all_days
-from wattshed.protocol.plan import AnyPlan, Budget
+from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.request import Files, declared_shapes, numbers_in
+from wattshed.protocol.sections import Budget
 
 NO_PRIVACY = (
     "NONE. This study uses no differential privacy, so there is no limit on what the analyst can "

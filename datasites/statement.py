@@ -8,9 +8,9 @@ from wattshed.datasites.receipts import chain_in
 from wattshed.datasites.requests import Approval, Request, requests_in
 from wattshed.datasites.site import Site
 from wattshed.protocol.files import Record
-from wattshed.protocol.plan import Budget
 from wattshed.protocol.receipts import Frozen, Link, sha256
 from wattshed.protocol.request import Files
+from wattshed.protocol.sections import Budget
 
 STATEMENT = "wattshed statement"  # what its signature is for
 

@@ -8,7 +8,7 @@ import pandas as pd
 from wattshed.datasites.estimates import OTHER, SOLAR, Estimates
 from wattshed.datasites.readings import JOULES_PER_KWH
 from wattshed.models.appliances import facts_of
-from wattshed.protocol.plan import HOUR_S
+from wattshed.protocol.sections import HOUR_S
 
 ALWAYS_ON = "always_on_w"
 QUIETEST_SHARE = 0.02  # not the very least, which a glitch would set

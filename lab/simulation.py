@@ -2,12 +2,9 @@
 
 import hashlib
 import math
-import os
 import shutil
 import statistics
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -20,10 +17,9 @@ from wattshed.datasites.readers import read_meter_file
 from wattshed.datasites.readings import Readings
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.results import Kept
-from wattshed.datasites.runner import Runner
 from wattshed.datasites.site import Site
-from wattshed.datasites.worker import Worker
 from wattshed.lab.homes import find_homes, readings_in
+from wattshed.lab.hosting import hosted
 from wattshed.lab.layout import MARKER_FILE, Simulation, is_simulation
 from wattshed.lab.plans import as_toml, dated_plan
 from wattshed.models.answers import AnyScores, no_scores, scores_of
@@ -34,12 +30,10 @@ from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, only_process, require_empty
-from wattshed.protocol.plan import HOUR_S, AnyPlan
+from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.request import Files
+from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.tensors import Array
-
-WATCH_S = 0.5
-MAX_WORKERS = 6  # each takes about half a gigabyte
 
 
 class Inputs(Record):
@@ -152,37 +146,6 @@ def prepare_plan(
     if Inputs.load(marker).sha256 != inputs.sha256:
         raise InputError(f"{out} holds a run of another plan or other data. Give a new --out.")
     return simulation
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def hosted(sites: list[Site]) -> Iterator[int]:
-    """Spread the sites over one worker process per core, and give the most that share one."""
-    count = min(_cores(), len(sites), MAX_WORKERS)
-    groups = [sites[first::count] for first in range(count)]
-    workers = [Worker([site.folder for site in group], quiet=True) for group in groups]
-    ended = threading.Event()
-
-    def fail_for_dead_workers() -> None:
-        """Otherwise the study would sit out its deadlines, as if the homes were asleep."""
-        while not ended.wait(WATCH_S):
-            for worker, group in zip(workers, groups, strict=True):
-                if worker.exit_status is not None:
-                    for site in group:
-                        Runner(site).fail_waiting()
-
-    watcher = threading.Thread(target=fail_for_dead_workers, daemon=True)
-    watcher.start()
-    try:
-        yield len(groups[0])
-    finally:
-        ended.set()
-        watcher.join()
-        for worker in workers:
-            worker.stop()
 
 
 def run(simulation: Simulation, on_round: OnRound = lambda _: None) -> Results:

@@ -10,7 +10,8 @@ from wattshed.models.private.trained import trained_names
 from wattshed.protocol import secure_sum
 from wattshed.protocol.masking import GROUP
 from wattshed.protocol.messages import BY_TYPICAL_WEEK, MASKED, SUMMED, Header, Kind
-from wattshed.protocol.plan import MAX_GROUP, AnyPlan, DisaggregationPlan, ForecastPlan
+from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, ForecastPlan
+from wattshed.protocol.sections import MAX_GROUP
 from wattshed.protocol.tensors import Shapes, Tensors, flaw_in, shapes_of
 from wattshed.protocol.updates import flaw_in_sizes, update_shapes
 

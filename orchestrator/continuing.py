@@ -10,7 +10,8 @@ from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.custom import code_beside, first_weights
 from wattshed.orchestrator.study import START_MODEL_FILE, Study
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import AnyPlan, Data, parse_plan, plan_text
+from wattshed.protocol.plan import AnyPlan, parse_plan, plan_text
+from wattshed.protocol.sections import Data
 
 Dates = dict[str, date | None]  # None takes a key out of the plan
 

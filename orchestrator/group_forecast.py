@@ -15,7 +15,7 @@ from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record
 from wattshed.protocol.messages import MAX_FORECASTS_OF_A_DAY, Kind
 from wattshed.protocol.periods import midnight_s
-from wattshed.protocol.plan import HOUR_S
+from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.times import timestamps
 from wattshed.protocol.weather import require_weather

@@ -23,9 +23,10 @@ from wattshed.protocol.files import (
     require_empty,
     write_whole,
 )
-from wattshed.protocol.plan import AnyPlan, Budget
+from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.receipts import Received
 from wattshed.protocol.request import Files, StudyName, digest_of, runnable_plan
+from wattshed.protocol.sections import Budget
 from wattshed.protocol.tensors import flattened, from_bytes, to_bytes, under
 
 START_MODEL_FILE = "start.safetensors"

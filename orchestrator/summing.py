@@ -11,7 +11,8 @@ from wattshed.orchestrator.progress import Opening
 from wattshed.orchestrator.questions import Question, Total
 from wattshed.protocol.masking import GROUP, real_numbers
 from wattshed.protocol.messages import MASKED
-from wattshed.protocol.plan import MAX_GROUP, AnyPlan
+from wattshed.protocol.plan import AnyPlan
+from wattshed.protocol.sections import MAX_GROUP
 from wattshed.protocol.secure_sum import Sum
 from wattshed.protocol.tensors import Array, Tensors
 

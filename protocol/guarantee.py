@@ -9,7 +9,8 @@ from datetime import timedelta
 
 from wattshed.protocol.accounting import Charge, Days, mu_squared_of
 from wattshed.protocol.messages import Kind
-from wattshed.protocol.plan import AnyPlan, Budget
+from wattshed.protocol.plan import AnyPlan
+from wattshed.protocol.sections import Budget
 
 CHOICE_SHARE = 0.1  # of the training days' μ², for choosing a cluster
 USUAL_SIGNAL = 0.008  # in one weight of the mean of clipped gradients, as a share of the clip

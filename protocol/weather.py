@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import HOUR_S
+from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.tensors import Array
 
 MAX_STEP_S = 6 * HOUR_S

@@ -36,7 +36,8 @@ from wattshed.orchestrator.running import run_study
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.masking import Masker
 from wattshed.protocol.messages import QUERIES, Header, pack, replies_box, unpack
-from wattshed.protocol.plan import DisaggregationData, plan_from
+from wattshed.protocol.plan import plan_from
+from wattshed.protocol.sections import DisaggregationData
 from wattshed.protocol.syft.client import open_client
 from wattshed.protocol.tensors import flattened
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support import private_plan
 
-from wattshed.lab.audit.verifying import recomputed_epsilon
+from wattshed.lab.audit.recomputing import recomputed_epsilon
 from wattshed.models.private.noise import noised, unit_sum
 from wattshed.protocol.accounting import (
     Charge,

@@ -26,7 +26,8 @@ from support import (
 from wattshed.datasites.release import released_so_far
 from wattshed.lab.mock import write_mock_homes
 from wattshed.protocol.messages import QUERIES
-from wattshed.protocol.plan import DisaggregationData, DisaggregationPlan, ForecastPlan, Section
+from wattshed.protocol.plan import DisaggregationPlan, ForecastPlan
+from wattshed.protocol.sections import DisaggregationData, Section
 
 
 def test_forecasts_work_as_the_docs_give_them(tmp_path):

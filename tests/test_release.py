@@ -14,8 +14,8 @@ from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.models.tasks import starting_weights
 from wattshed.protocol.mailbox import sender_of
 from wattshed.protocol.messages import QUERIES
-from wattshed.protocol.plan import DisaggregationData
 from wattshed.protocol.relay import FolderRelay
+from wattshed.protocol.sections import DisaggregationData
 from wattshed.protocol.tensors import to_bytes
 
 PLANTED_W = np.array([7331, 4217, 9173, 2719, 8861, 3571, 6079, 5333])

@@ -12,7 +12,7 @@ from wattshed.datasites.participation import Participation
 from wattshed.datasites.release import released_losses
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.runner import Runner
-from wattshed.lab import simulation
+from wattshed.lab import hosting, simulation
 from wattshed.lab.mock import write_mock_homes
 from wattshed.models.disaggregation.calibration import calibration_of
 from wattshed.models.tasks import starting_weights
@@ -301,7 +301,7 @@ def test_simulated_sites_that_queue_for_a_core_each_get_the_deadline(tmp_path, m
         write_plan(tmp_path / "plan.toml"), tmp_path / "data", tmp_path / "out", UTC
     )
     waits_s, ask = set(), Exchange.answers
-    monkeypatch.setattr(simulation, "MAX_WORKERS", 1)
+    monkeypatch.setattr(hosting, "MAX_WORKERS", 1)
     monkeypatch.setattr(
         Exchange, "answers", lambda self, asked: waits_s.add(self.deadline_s) or ask(self, asked)
     )

@@ -19,9 +19,9 @@ from wattshed.datasites.results import latest_finished
 from wattshed.orchestrator.requests import submit
 from wattshed.orchestrator.running import run_study
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import Custom
 from wattshed.protocol.sandbox import running
 from wattshed.protocol.sandbox.running import CodeFailed, run_code
+from wattshed.protocol.sections import Custom
 
 NETWORK = "import torch\ndef build_network(): return torch.nn.Linear(30, 1, bias=False)\n"
 

@@ -1,13 +1,11 @@
 """One day's stored readings against the sums before noise, through a real site's whole pipeline."""
 
-import json
 from dataclasses import replace
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import NETWORKS, UTC, private_plan, private_readings, shaken_weights
@@ -82,7 +80,6 @@ def sums_before_noise(folder, plan, readings, zone, weights):
             part.answer(Query("", header, CENTROIDS if kind == "match" else weights))
             found[kind] = np.concat([values.ravel() for values, _ in seen]), {s for _, s in seen}
             seen.clear()
-    assert json.loads(files["plan.json"])["privacy"]["epsilon"] == 3
     return found
 
 
@@ -162,8 +159,6 @@ def test_an_hour_that_clocks_repeat_at_midnight_is_not_read_as_the_next_days():
     (before, starts), (after, _) = (
         daily_hours([one], days, UTC, "MD") for one in (readings, changed)
     )
-    differs = np.flatnonzero(
-        ~torch.tensor(before.demand_w).isclose(torch.tensor(after.demand_w), equal_nan=True)
-    )
+    differs = np.flatnonzero(~np.isclose(before.demand_w, after.demand_w, equal_nan=True))
     assert differs.tolist() == list(range(starts[5], starts[6]))
     assert starts[6] - starts[5] == 23

@@ -52,7 +52,7 @@ def _study(data: Path, out: Path, clustering: dict[str, Any], **training: int) -
         data={"validation_share": 0, "country": None},
         model={"network": "stl-lstm"},
         training=usual | {"learning_rate": 0.01} | training,
-        federation={"site_share": 1},
+        federation={"site_share": 1, "secure_sum": False},
         clustering=clustering,
     )
 

@@ -20,7 +20,7 @@ from wattshed.models.disaggregation.scores import score_sums, scores_from
 from wattshed.models.schedule import falling_rates
 from wattshed.models.training import train
 from wattshed.models.weights import load_weights, seeded, weights_of
-from wattshed.protocol.plan import Data
+from wattshed.protocol.sections import Data
 from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.updates import apply_updates, make_update
 

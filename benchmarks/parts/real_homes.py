@@ -14,7 +14,7 @@ from wattshed.models.disaggregation.disaggregator import Disaggregator
 from wattshed.models.disaggregation.examples import Series, without_outliers
 from wattshed.models.disaggregation.scores import score_sums
 from wattshed.models.schedule import split_by_time
-from wattshed.protocol.plan import Data, DisaggregationData
+from wattshed.protocol.sections import Data, DisaggregationData
 from wattshed.protocol.tensors import Array
 
 APPLIANCES = (*DisaggregationData().appliances, "kettle")

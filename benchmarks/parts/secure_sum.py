@@ -13,7 +13,8 @@ from parts.running import ROOT, Target
 from wattshed.lab.mock import write_mock_homes
 from wattshed.lab.plans import revised
 from wattshed.lab.simulation import prepare_plan, run
-from wattshed.protocol.plan import MAX_GROUP, AnyPlan, read_plan
+from wattshed.protocol.plan import AnyPlan, read_plan
+from wattshed.protocol.sections import MAX_GROUP
 from wattshed.protocol.tensors import Tensors
 
 ROUNDS = 9

@@ -21,7 +21,7 @@ from parts.real_homes import (
 from parts.seq2point import Seq2Point
 from wattshed.models.disaggregation.examples import Series
 from wattshed.models.disaggregation.scores import SUMS
-from wattshed.protocol.plan import Data
+from wattshed.protocol.sections import Data
 from wattshed.protocol.tensors import Array
 
 CACHE = Path(__file__).with_suffix(".json")

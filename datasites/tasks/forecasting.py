@@ -16,7 +16,8 @@ from wattshed.models.forecasting.group import PAST_DAYS, home_share
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, WEEK, History, windows
 from wattshed.models.forecasting.recipe import Forecasting
 from wattshed.models.model_file import Stored
-from wattshed.protocol.plan import HOUR_S, ForecastPlan
+from wattshed.protocol.plan import ForecastPlan
+from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.tensors import Array, Tensors
 
 NO_HISTORY = History(0, np.empty(0, np.float32), np.empty((2, 0), np.float32), np.empty(0))

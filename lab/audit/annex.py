@@ -12,8 +12,8 @@ from wattshed.lab.audit.pages import write_page
 from wattshed.lab.audit.verifying import verdict_rows, verify
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import whole_charges
-from wattshed.protocol.plan import DELTA
 from wattshed.protocol.request import Files, digest_of
+from wattshed.protocol.sections import DELTA
 from wattshed.protocol.times import local_time
 
 UTC = ZoneInfo("UTC")

@@ -21,12 +21,8 @@ from wattshed.lab.plans import at_budget, dated_plan
 from wattshed.protocol.accounting import best_guess_share, mu_squared_of
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import training_days
-from wattshed.protocol.plan import (
-    DELTA,
-    AnyPlan,
-    Budget,
-    DisaggregationPlan,
-)
+from wattshed.protocol.plan import AnyPlan, DisaggregationPlan
+from wattshed.protocol.sections import DELTA, Budget
 
 CANARIES = 2000
 CONFIDENCE = 0.999

@@ -18,7 +18,8 @@ from wattshed.models.tasks import starting_weights
 from wattshed.models.weights import load_weights
 from wattshed.protocol.accounting import Days
 from wattshed.protocol.guarantee import days_touched
-from wattshed.protocol.plan import DAY_S, HOUR_S, MAX_PRIVATE_DAYS, AnyPlan, DisaggregationPlan
+from wattshed.protocol.plan import MAX_PRIVATE_DAYS, AnyPlan, DisaggregationPlan
+from wattshed.protocol.sections import DAY_S, HOUR_S
 from wattshed.protocol.tensors import Array
 
 ROUNDS = 4  # several, so that noise which ignored the number of rounds would show

@@ -13,7 +13,7 @@ from wattshed.models.disaggregation.context import STEPS_A_BLOCK, ZOOM
 from wattshed.models.disaggregation.features import FEATURE_COUNT, LINEAR_SCALE_W
 from wattshed.models.forecasting.history import DAY
 from wattshed.models.forecasting.lag_lstm.features import WIDTH
-from wattshed.protocol.plan import HOUR_S
+from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.tensors import Array, Tensors
 
 WIDE_OPEN = 30.0

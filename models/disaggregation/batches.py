@@ -9,7 +9,8 @@ from wattshed.models.appliances import SIMULATED, facts_of, heads_for
 from wattshed.models.disaggregation.context import STEPS_A_BLOCK
 from wattshed.models.disaggregation.examples import Batch, Examples
 from wattshed.models.disaggregation.simulated import SimulatedHomes
-from wattshed.protocol.plan import DAY_S, DisaggregationPlan
+from wattshed.protocol.plan import DisaggregationPlan
+from wattshed.protocol.sections import DAY_S
 from wattshed.protocol.tensors import Array
 
 RESCALING = (0.9, 1.1)

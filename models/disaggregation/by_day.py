@@ -17,7 +17,8 @@ from wattshed.models.disaggregation.examples import Series, window_steps_of, wit
 from wattshed.models.disaggregation.networks import Head, Network, build_network
 from wattshed.models.disaggregation.scores import SUMS
 from wattshed.models.private.dp_sgd import ByDay
-from wattshed.protocol.plan import DAY_S, DisaggregationPlan
+from wattshed.protocol.plan import DisaggregationPlan
+from wattshed.protocol.sections import DAY_S
 from wattshed.protocol.tensors import Array, Tensors
 
 STEPS_AT_ONCE = 16_000

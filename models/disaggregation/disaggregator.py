@@ -16,7 +16,8 @@ from wattshed.models.disaggregation.prediction import Distribution, predict
 from wattshed.models.disaggregation.scores import TAILS, in_band_sums, score_sums
 from wattshed.models.model_file import Stored
 from wattshed.models.weights import load_weights, weights_of
-from wattshed.protocol.plan import DisaggregationData, DisaggregationModel, DisaggregationPlan
+from wattshed.protocol.plan import DisaggregationPlan
+from wattshed.protocol.sections import DisaggregationData, DisaggregationModel
 from wattshed.protocol.tensors import Array, Tensors, flattened, flaw_in, shapes_of, under
 
 SHARED = "shared"

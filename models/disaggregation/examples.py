@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from wattshed.models.appliances import MAX_HOME_W, facts_of
-from wattshed.protocol.plan import DAY_S, DisaggregationModel
+from wattshed.protocol.sections import DAY_S, DisaggregationModel
 from wattshed.protocol.tensors import Array
 
 MIN_OBSERVED_SHARE = 0.25

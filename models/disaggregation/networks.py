@@ -16,7 +16,7 @@ from wattshed.models.disaggregation.calibration import UNCALIBRATED
 from wattshed.models.disaggregation.context import STEPS_A_BLOCK, Context
 from wattshed.models.disaggregation.features import FEATURE_COUNT, features_of
 from wattshed.models.weights import seeded
-from wattshed.protocol.plan import DisaggregationModel
+from wattshed.protocol.sections import DisaggregationModel
 
 OUTPUTS = 4
 MIN_SPREAD = 0.03

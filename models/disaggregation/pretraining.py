@@ -31,7 +31,7 @@ from wattshed.models.disaggregation.starting import (
 )
 from wattshed.models.training import train
 from wattshed.models.weights import weights_of
-from wattshed.protocol.plan import DAY_S, DisaggregationModel
+from wattshed.protocol.sections import DAY_S, DisaggregationModel
 from wattshed.protocol.tensors import Tensors, flattened, to_bytes
 
 LEARNING_RATE = 0.003

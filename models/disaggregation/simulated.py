@@ -6,7 +6,7 @@ from numpy.random import Generator
 from wattshed.models.appliances import SIMULATED, STANDARD_APPLIANCES
 from wattshed.models.disaggregation.examples import Batch
 from wattshed.models.simulator.households import simulate_home
-from wattshed.protocol.plan import DAY_S
+from wattshed.protocol.sections import DAY_S
 from wattshed.protocol.tensors import Array
 
 REMIXED_SHARE = 0.1

@@ -10,7 +10,8 @@ from wattshed.models.disaggregation.calibration import COARSE_S, with_calibratio
 from wattshed.models.disaggregation.disaggregator import SHARED, Description, Disaggregator
 from wattshed.models.disaggregation.networks import build_network
 from wattshed.models.weights import weights_of
-from wattshed.protocol.plan import DisaggregationModel, DisaggregationPlan
+from wattshed.protocol.plan import DisaggregationPlan
+from wattshed.protocol.sections import DisaggregationModel
 from wattshed.protocol.tensors import Tensors, under
 
 STARTING_MODEL = Path(__file__).with_name("starting_model.safetensors")

@@ -15,7 +15,8 @@ from wattshed.models.forecasting.views import views_at
 from wattshed.models.forecasting.weather import explained_w
 from wattshed.models.model_file import Stored
 from wattshed.models.weights import load_weights, weights_of
-from wattshed.protocol.plan import ForecastModel, ForecastPlan
+from wattshed.protocol.plan import ForecastPlan
+from wattshed.protocol.sections import ForecastModel
 from wattshed.protocol.tensors import Array, Tensors, flaw_in, shapes_of
 
 VIEWS_AT_ONCE = 64

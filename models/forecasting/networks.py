@@ -10,7 +10,8 @@ from wattshed.models.forecasting.lag_lstm.network import LagLSTM
 from wattshed.models.forecasting.one_step import DeepAR, StlLSTM
 from wattshed.models.model_file import ModelFile
 from wattshed.models.weights import seeded, weights_of
-from wattshed.protocol.plan import ForecastModel, ForecastPlan
+from wattshed.protocol.plan import ForecastPlan
+from wattshed.protocol.sections import ForecastModel
 from wattshed.protocol.tensors import Tensors
 
 STARTING_MODEL = Path(__file__).with_name("starting.safetensors")

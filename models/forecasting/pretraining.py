@@ -19,7 +19,7 @@ from wattshed.models.simulator.buildings import BUILDINGS
 from wattshed.models.simulator.weather import simulate_weather
 from wattshed.models.training import train
 from wattshed.models.weights import weights_of
-from wattshed.protocol.plan import ForecastModel
+from wattshed.protocol.sections import ForecastModel
 from wattshed.protocol.tensors import Array
 
 STEPS = 24_000

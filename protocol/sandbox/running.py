@@ -14,8 +14,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from wattshed.protocol.plan import Custom
 from wattshed.protocol.sandbox.confinement import is_available
+from wattshed.protocol.sections import Custom
 from wattshed.protocol.tensors import Tensors, from_bytes, to_bytes
 from wattshed.protocol.text import printable
 
