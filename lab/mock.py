@@ -33,7 +33,9 @@ def write_mock_homes(
     for number in range(1, homes + 1):
         home = mock_home(interval_s=interval_s, steps=steps, seed=[seed, number], owning=owning)
         names = SIMULATED if home[f"{SOLAR}_w"].any() else STANDARD_APPLIANCES
-        metered = [f"{name}_w" for name in names if number <= homes - mains_only]
+        metered = [
+            f"{name}_w" for name in dict.fromkeys([*names, *owning]) if number <= homes - mains_only
+        ]
         paths.append(folder / f"home_{number}.csv")
         write_csv(home[[MAINS, *metered]], paths[-1])
     return paths

@@ -2,10 +2,10 @@
 
 import math
 
-from wattshed.orchestrator.requests import submitted
+from wattshed.orchestrator.requests import site_statuses, submitted
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.guarantee import noise_in_sites, training_days
-from wattshed.protocol.plan import AnyPlan
+from wattshed.protocol.plan import AnyPlan, DisaggregationPlan
 
 FROM_NOTHING = 0.25  # a network that knows nothing gains from a much weaker signal
 
@@ -16,14 +16,21 @@ def sites_to_gain(plan: AnyPlan) -> int:
     return math.ceil(needed * (1 if plan.model.starts_trained else FROM_NOTHING))
 
 
+def _able_sites(study: Study, plan: AnyPlan) -> int:
+    """Those that have the meters, going by the columns that they offer."""
+    wanted = plan.data.appliance_columns if isinstance(plan, DisaggregationPlan) else None
+    enrolled = (site for site in site_statuses(study) if site.address)
+    return sum(not wanted or bool({*wanted} & {*site.columns}) for site in enrolled)
+
+
 def warning_for(study: Study) -> str | None:
-    plan, sites = submitted(study).plan, len(study.analyst.enrolled())
-    if sites >= (needed := sites_to_gain(plan)):
+    needed = sites_to_gain(plan := submitted(study).plan)
+    if not needed or (sites := _able_sites(study, plan)) >= needed:
         return None
     return (
         f"Warning: this study is too small to gain. At {plan.privacy}, and {training_days(plan)} "
         f"to train on, noise outweighs what fewer than about {needed:,} sites can teach. Sites "
-        f"enrolled: {sites}. The model will end much as it began, and owners' budget will be "
-        "spent for good. Nothing is spent before training starts: enrol more sites, use more "
+        f"with the meters: {sites}. The model will end much as it began, and owners' budget will "
+        "be spent for good. Nothing is spent before training starts: enrol more sites, use more "
         "days, or raise ε. Doubling the days or ε divides the sites needed by about four."
     )

@@ -36,6 +36,7 @@ class Progress(Record):
     clustering_steps: int = 0
     forecast_steps: int = 0
     rounds: list[Round] = Field(default_factory=list)
+    last_skipped: int = 0
     averaged: Round | None = None  # the round in hand, once it lacks only its validation
     # Summed over the sites, for the best round and the last.
     validation_sums: dict[int, list[list[float]]] = Field(default_factory=dict)

@@ -43,7 +43,9 @@ class Rounds:
     ) -> Models:
         """Carry on from the last saved round, and return the model of each final cluster."""
         progress, plan = self.progress, self.plan
-        for number in range(progress.last_round + 1, plan.most_rounds + 1):
+        for number in range(
+            max(progress.last_round, progress.last_skipped) + 1, plan.most_rounds + 1
+        ):
             if progress.finished or progress.has_reached(plan.training.target_error):
                 break
             if progress.rounds or len(start) == 1:  # a newcomer would change a retried hand-over
@@ -63,6 +65,8 @@ class Rounds:
                 if not (isinstance(short, SumLost) or self._can_spare(number)):
                     raise
                 self.engine.report(f"Round {number} is skipped, as too few of its sites answer.")
+                progress.last_skipped = number  # sites that go on to the next will refuse it
+                self.engine.save()
                 continue
             progress.holders = dict(holders)
             wanted, sums = {number, progress.best_round}, progress.validation_sums
@@ -178,7 +182,7 @@ class Rounds:
             if len(total.answered) >= quorum:
                 return _count(groups), total
             self.engine.next_attempt()
-        if self.progress.openings_of("train", number) and len(total.heard) >= quorum:
+        if self.progress.openings_of("train", number) and total.heard:
             raise SumLost
         raise ShortOfQuorum(
             f"Round {number} fell short of its quorum of {quorum} sites {ATTEMPTS} times. See "

@@ -137,17 +137,28 @@ class Summing:
             of[label].sum.add(of[label].labels.index(label), reply)
         return groups
 
+    def _with_the_stranded(self, groups: list[_Group]) -> list[_Group]:
+        """The groups that can open, once sites whose group fell short have been grouped anew."""
+        whole, stranded = [group for group in groups if group.can_open], []
+        for group in groups:
+            if not (group.can_open or group.bound_to):
+                stranded += group.survivors
+            elif missing := sorted(set(group.bound_to or ()) - set(group.survivors)):
+                title = self.questions[0].header.title
+                self.exchange.report(f"In {title}, a sum stays shut without {', '.join(missing)}.")
+        unbound = [group for group in whole if not group.bound_to]
+        if unbound and 0 < len(stranded) < self.min_group:
+            host = min(unbound, key=lambda group: len(group.survivors))
+            whole, stranded = [one for one in whole if one is not host], stranded + host.survivors
+        return whole + [one for one in self._masked(list(self._groups(stranded))) if one.can_open]
+
     def _in_groups(
         self, fewest: int, begun: list[Opening], keep: Callable[[list[Opening]], None]
     ) -> None:
         begun = [one for one in begun if self.asked.keys() & one.survivors]
         free = self.asked.keys() - {label for one in begun for label in one.survivors}
         groups = self._masked([*(self._group(*one) for one in begun), *self._groups(free)])
-        stranded = [
-            n for one in groups if not (one.can_open or one.bound_to) for n in one.survivors
-        ]
-        groups += self._masked(list(self._groups(stranded)))
-        groups = [group for group in groups if group.can_open]
+        groups = self._with_the_stranded(groups)
         if sum(len(group.survivors) for group in groups) < fewest:
             return
         keep(

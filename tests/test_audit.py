@@ -194,6 +194,29 @@ def test_budgets_are_compared_for_a_network_that_starts_from_nothing(tmp_path, m
     assert write_report(plan, [cost], tmp_path / "out" / "budgets.json").exists()
 
 
+def test_an_adaptive_plan_with_an_appliance_of_its_own_is_attacked_on_mock_homes(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(attacks, "CANARIES", 50)
+    data = PRIVATE["data"] | {"interval_s": 3600, "appliances": ["pool_pump"]}
+    path = write_plan(tmp_path / "plan.toml", data=data, clustering={"method": "ACFL"})
+    plan, (outcome,) = attacks.attack_plan(path, None, None, UTC)
+    assert (plan.clustering.method, outcome.epsilon, outcome.canaries) == ("clustered", None, 50)
+
+
+def test_replies_that_come_during_a_verification_are_no_fault(federation, monkeypatch):
+    f = federation(homes=1).approved()
+
+    def then_the_study_runs(site):
+        statement = statement_of(site)
+        f.run()
+        return statement
+
+    monkeypatch.setattr("wattshed.lab.audit.evidence.statement_of", then_the_study_runs)
+    assert verify(evidence_in([f.site.folder, f.study.folder])).all_problems == []
+    assert f.study.recorded_lines()
+
+
 def test_the_annex_holds_every_part_and_keeps_text_as_text(simulation, tmp_path):
     write_annex(evidence_in([simulation.folder]), tmp_path / "annex.html")
     page = (tmp_path / "annex.html").read_text()
@@ -230,7 +253,7 @@ def test_audits_work_as_the_docs_give_them(tmp_path):
             "audit budgets plan.toml data --out new --epsilon 0",
             "--epsilon: privacy.epsilon should be",
         ),
-        (f"audit attack {ROOT}/examples/custom.toml data", "custom code cannot claim"),
+        (f"audit attack {ROOT}/examples/custom.toml data", "claims no ε"),
         (
             f"audit attack {ROOT}/examples/citylearn-private.toml data",
             "No home in data has readings",

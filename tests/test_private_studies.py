@@ -109,6 +109,7 @@ def test_private_disaggregation_trains_the_metered_heads_and_spares_a_mains_only
     f = federation(
         homes=2, mains_only=1, **PRIVATE | {"data": data}, model={"width": 48}
     ).approved()
+    assert "Sites with the meters: 1." in warning_for(f.study)
     results, start = f.run(), starting_weights(f.study.submission().plan)
     moved = {n for n, one in f.study.models(2)[0].items() if not np.array_equal(one, start[n])}
     assert moved == {"heads.fridge_w.weight", "heads.fridge_w.bias"}

@@ -11,6 +11,7 @@ from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.release import refuse
 from wattshed.datasites.runner import Runner
 from wattshed.models.tasks import starting_weights
+from wattshed.orchestrator import rounds
 from wattshed.orchestrator.exchange import Exchange
 from wattshed.orchestrator.summing import Summing
 from wattshed.protocol import shamir
@@ -164,15 +165,24 @@ def test_a_round_goes_on_without_sites_that_drop_out(tmp_path, whens, counts):
     assert answered(f.run(leaving(f, *whens))) == counts
 
 
-def test_a_sum_that_too_many_leave_unopened_is_never_opened_for_another_group(tmp_path):
-    f, seen = study_in(tmp_path, 6), []
+@pytest.mark.parametrize(("homes", "share", "leavers"), [(6, 1, 3), (5, 0.6, 1)])
+def test_a_round_whose_sum_is_lost_is_skipped_also_after_a_kill(
+    tmp_path, monkeypatch, homes, share, leavers
+):
+    f, gone = study_in(tmp_path, homes, federation=SECURE | {"site_share": share}), set()
 
-    def from_the_opening_on(header):
-        seen.append(header.opening)
-        return header.round == 1 and any(seen)
+    def from_the_opening_on(site):
+        def leaves(header):
+            if header.opening and len(gone) < leavers:
+                gone.add(site.name)
+            return header.round == 1 and site.name in gone
 
-    results = f.run(leaving(f, *[from_the_opening_on] * 3))
-    assert [one.number for one in results.rounds] == [2]
+        return leaves
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(rounds, "validation_error", lambda *_: 1 / 0)
+        f.run(leaving(f, *map(from_the_opening_on, f.sites)))
+    assert [one.number for one in f.run().rounds] == [2]
     assert any("Round 1 is skipped" in line for line in f.study.progress().notices)
 
 
@@ -195,18 +205,20 @@ def test_a_kill_after_the_opening_loses_nothing_whoever_answers_next_time(
     assert len(results.scored) == (3 if kind == "score" else 4)
 
 
-def test_clusters_left_too_small_for_a_sum_share_one(tmp_path):
+@pytest.mark.parametrize(("revoking", "failing", "left"), [(2, 0, 4), (0, 1, 5)])
+def test_clusters_left_too_small_for_a_sum_share_one(tmp_path, revoking, failing, left):
     files = [write_hourly(tmp_path / "data" / f"home_{n}.csv", n % 2 * 12) for n in range(6)]
     plan = {"task": "forecast", "federation": SECURE, "clustering": {"method": "clustered"}}
     f, after = Federation(tmp_path, files=files, **plan).approved(), []
 
-    def two_leave(done):
+    def between(done):
         after.append(f.study.models(done.number))
-        for site in f.sites[:2] if done.number == 1 else ():
+        for site in f.sites[:revoking] if done.number == 1 else ():
             consent.revoke(site, request_at(site))
             sync_jobs(site)
 
-    assert answered(f.run(on_round=two_leave)) == [6, 4]
+    runners = leaving(f, *[lambda header: (header.kind, header.round) == ("train", 2)] * failing)
+    assert answered(f.run(runners, between)) == [6, left]
     one, other = (after[1][n]["output.bias"] - after[0][n]["output.bias"] for n in (0, 1))
     assert one.any()
     np.testing.assert_allclose(one, other, atol=1e-6)

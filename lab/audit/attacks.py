@@ -21,7 +21,7 @@ from wattshed.lab.plans import at_budget, dated_plan
 from wattshed.protocol.accounting import best_guess_share, mu_squared_of
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import training_days
-from wattshed.protocol.plan import AnyPlan, DisaggregationPlan
+from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, plan_settings, plan_text
 from wattshed.protocol.sections import DELTA, Budget
 
 CANARIES = 2000
@@ -50,6 +50,13 @@ class Outcome(BaseModel):
 
 def auditable_plan(path: Path, data: Path, zone: ZoneInfo, /, **changes: Any) -> AnyPlan:
     """Any plan of standard code, as it would train with a budget."""
+    settings = plan_settings(plan_text(path), path)
+    if "custom" in settings:
+        raise InputError(f"{path} has custom code, which claims no ε. Audit a standard plan.")
+    clustering = settings.get("clustering")
+    if isinstance(clustering, dict):
+        adapts = str(clustering.get("method")).lower() in ("adaptive", "acfl")
+        changes["clustering"] = {"curve": None} | ({"method": "clustered"} if adapts else {})
     changes |= {"dp_sgd": {}, "outputs": ["scores"], "training": {"target_error": None}}
     return dated_plan(path, readings_in(data, zone), zone, **changes)
 

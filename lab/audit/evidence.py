@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -22,6 +23,9 @@ class Evidence:
     statements: list[Statement] = field(default_factory=list)
     studies: list[Study] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.recorded = [(study, study.recorded_lines()) for study in self.studies]
+
 
 def plan_of(files: Files) -> AnyPlan | None:
     """Also of a request that this version would no longer run."""
@@ -32,13 +36,12 @@ def plan_of(files: Files) -> AnyPlan | None:
 
 
 def evidence_in(paths: Sequence[Path]) -> Evidence:
-    found = Evidence()
-    for path in paths:
+    """Records are read first, so that a running study's cannot get ahead of its sites' chains."""
+    studies = [Simulation(path).study() for path in paths if is_simulation(path)]
+    found = Evidence([], studies + [Study(path) for path in paths if is_study(path)])
+    for path in filterfalse(is_study, paths):
         if is_simulation(path):
-            found.studies.append(Simulation(path).study())
             found.statements += map(statement_of, Simulation(path).sites())
-        elif is_study(path):
-            found.studies.append(Study(path))
         elif is_site(path):
             found.statements.append(statement_of(Site(path)))
         elif path.is_file() and path.stat().st_size <= MAX_STATEMENT_BYTES:

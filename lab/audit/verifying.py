@@ -106,8 +106,8 @@ def _verdict(
 
 def verify(evidence: Evidence) -> Verification:
     records, problems = defaultdict[str, Record](list), []
-    for study in evidence.studies:
-        for line in study.recorded_lines():
+    for study, lines in evidence.recorded:
+        for line in lines:
             try:
                 received = Received.model_validate_json(line)
                 records[received.site].append((study.analyst.mailbox.address, received))
