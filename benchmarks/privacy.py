@@ -6,6 +6,7 @@ that start from no model.
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from parts import day_gradients, private_studies, secure_sum
@@ -19,7 +20,8 @@ def main() -> int:
         private_studies.redd,
         secure_sum.targets,
     ]
-    parts += [private_studies.from_nothing] * ("--full" in sys.argv)
+    if "--full" in sys.argv:
+        parts += [partial(private_studies.from_nothing, network=one) for one in ("lstm", "deepar")]
     with tempfile.TemporaryDirectory() as scratch:
         targets = [target for part in parts for target in part(Path(scratch))]
     return verdict(targets + day_gradients.targets())

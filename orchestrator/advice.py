@@ -7,13 +7,19 @@ from wattshed.orchestrator.study import Study
 from wattshed.protocol.guarantee import noise_in_sites, training_days
 from wattshed.protocol.plan import AnyPlan, DisaggregationPlan
 
-FROM_NOTHING = 0.25  # a network that knows nothing gains from a much weaker signal
+FROM_NOTHING = 0.25  # a forecaster that knows nothing gains from a much weaker signal
 
 
 def sites_to_gain(plan: AnyPlan) -> int:
     """For all rounds' noise together to be no larger than the usual signal, in each cluster."""
     needed = noise_in_sites(plan) / plan.training.rounds * plan.clustering.public_clusters
     return math.ceil(needed * (1 if plan.model.starts_trained else FROM_NOTHING))
+
+
+def _needs_many_steps(plan: AnyPlan) -> bool:
+    if isinstance(plan, DisaggregationPlan):
+        return not plan.model.starts_trained
+    return plan.model.network == "stl-lstm"
 
 
 def _able_sites(study: Study, plan: AnyPlan) -> int:
@@ -25,6 +31,12 @@ def _able_sites(study: Study, plan: AnyPlan) -> int:
 
 def warning_for(study: Study) -> str | None:
     needed = sites_to_gain(plan := submitted(study).plan)
+    if needed and _needs_many_steps(plan):
+        return (
+            "Warning: this network starts from nothing and needs hundreds of steps, so this study "
+            "is too small to gain, and owners' budget would be spent for good. Nothing is spent "
+            "before training starts: take [model] out of the plan, to start from the shipped one."
+        )
     if not needed or (sites := _able_sites(study, plan)) >= needed:
         return None
     return (

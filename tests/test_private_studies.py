@@ -322,3 +322,10 @@ def test_a_study_too_small_to_gain_is_warned_of_and_barely_moves(tmp_path):
     start = starting_weights(f.study.submission().plan)["output.weight"]
     assert 0 < np.abs(f.study.models(2)[0]["output.weight"] - start).max() < 1e-3
     assert sites_to_gain(read_plan(ROOT / "examples" / "citylearn-private.toml")) < 36
+
+
+@pytest.mark.parametrize("plan", [{"task": "forecast", "model": {"network": "stl-lstm"}}, {}])
+def test_a_network_that_private_rounds_cannot_teach_is_warned_of(federation, plan):
+    assert "hundreds of steps" in warning_for(
+        federation(homes=1, **PRIVATE | plan).submitted().study
+    )

@@ -1,6 +1,7 @@
 """Gradients through a recurrence: plain, ours for each day, and those of Opacus's DPLSTM."""
 
 import timeit
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -50,4 +51,5 @@ def _timed(name: str) -> list[Target]:
 
 def targets() -> list[Target]:
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "Full backward hook is firing")
     return [target for name in SHAPES for target in _timed(name)]

@@ -72,14 +72,12 @@ def fine_tuned(scratch: Path) -> list[Target]:
     ]
 
 
-def from_nothing(scratch: Path) -> list[Target]:
-    """With no starting model, all that the shared model knows has come through the noise."""
-    plan, errors = (
-        revised(read_plan(PRIVATE), model={"pretrained": False}, training={"fine_tune_steps": 0}),
-        {},
-    )
+def from_nothing(scratch: Path, network: str) -> list[Target]:
+    """With no starting model, all that the shared model learns has come through the noise."""
+    model, errors = {"network": network, "pretrained": False}, {}
+    plan = revised(read_plan(PRIVATE), model=model, training={"fine_tune_steps": 0})
     for epsilon in (None, 8, 3, 1):
-        out = scratch / f"from-nothing-{epsilon}"
+        out = scratch / f"{network}-{epsilon}"
         run(
             simulation := prepare_plan(at_budget(plan, epsilon), public_data("citylearn"), out, UTC)
         )
@@ -87,7 +85,9 @@ def from_nothing(scratch: Path) -> list[Target]:
     print(f"untrained: {starting_error(simulation, plan):.4f}")
     return [
         Target(
-            "CityLearn from nothing, MSE at ε = 3 / with no noise", errors[3] / errors[None], 1.1
+            f"CityLearn, {network} from nothing, MSE at ε = 3 / with no noise",
+            errors[3] / errors[None],
+            1.1,
         )
     ]
 
