@@ -19,7 +19,7 @@ from wattshed.datasites.readings import (
     columns_on_grid,
 )
 from wattshed.models.disaggregation.by_day import DisaggregationByDay
-from wattshed.models.disaggregation.examples import Series, plausible_load
+from wattshed.models.disaggregation.examples import Series
 from wattshed.models.forecasting.by_day import ForecastingByDay
 from wattshed.models.forecasting.history import DatedHistory
 from wattshed.models.private.dp_sgd import ByDay
@@ -58,7 +58,7 @@ def daily_series(
         times_s, columns = _day(imports, span, data.interval_s, data.appliance_columns)
         appliance_w = np.stack([columns[name] for name in data.appliance_columns], axis=1)
         dates = np.full(len(times_s), np.datetime64(days.first) + number)
-        series.append(Series(plausible_load(columns[LOAD]), appliance_w, dates))
+        series.append(Series(columns[LOAD], appliance_w, dates))
     return series
 
 

@@ -67,8 +67,8 @@ def spent_in(db: sqlite3.Connection) -> list[Charge]:
     return list(_spent_by(db).values())
 
 
-def _still_to_come(db: sqlite3.Connection, request: Request) -> list[Charge]:
-    spent, coming = _spent_by(db), []
+def _still_to_come(spent: dict[tuple[int, Kind], Charge], request: Request) -> list[Charge]:
+    coming = []
     for kind, whole in whole_charges(request.plan()).items():
         so_far = spent.get((request.number, kind))
         steps = whole.steps - (so_far.steps if so_far else 0)
@@ -79,7 +79,8 @@ def _still_to_come(db: sqlite3.Connection, request: Request) -> list[Charge]:
 
 def _reserved(db: sqlite3.Connection, *, but: int | None = None) -> list[Charge]:
     live = (one for one in requests_in(db) if one.live_approval and one.number != but)
-    return [charge for request in live for charge in _still_to_come(db, request)]
+    spent = _spent_by(db)
+    return [charge for request in live for charge in _still_to_come(spent, request)]
 
 
 def _fullest(new: list[Charge], others: list[Charge]) -> tuple[float, Days | None]:
@@ -99,7 +100,7 @@ def _passes(cap: Budget, mu_squared: float) -> bool:
 
 def _with_request(db: sqlite3.Connection, request: Request) -> tuple[float, Days | None]:
     others = spent_in(db) + _reserved(db, but=request.number)
-    return _fullest(_still_to_come(db, request), others)
+    return _fullest(_still_to_come(_spent_by(db), request), others)
 
 
 def epsilon_if_approved(site: Site, request: Request) -> float | None:

@@ -106,8 +106,10 @@ def _in_secure_sum(
             sent = member.shares(query.tensors)
         except ValueError:
             raise Refused("outside_plan") from None
-        if survivors not in (None, survivors := query.tensors[SURVIVORS].tobytes()):
+        named = query.tensors[SURVIVORS].tobytes()
+        if survivors not in (None, named):
             raise Refused("already_answered")
+        survivors = named
     else:
         sent = member.masked(answer)
     db.execute(
@@ -126,9 +128,10 @@ def _as_sent(
     answer: Tensors,
 ) -> Tensors:
     """Masks follow from the question and the group, so a retry sends the same bytes."""
-    header, plan, masker = query.header, request.plan(), site.masker(query.analyst)
+    header, plan = query.header, request.plan()
     if group_sizes(plan, header.kind) is None:
         return answer
+    masker = site.masker(query.analyst)
     question = f"{header.study} {header.kind} {header.round} ".encode()
     if header.kind not in SUMMED:
         return masker.masked(answer, query.group, question)

@@ -1,13 +1,13 @@
 """An invitation: where the relay is, whose key to expect there, and a credential for one site."""
 
 import base64
-import hashlib
 import zlib
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.receipts import sha256
 from wattshed.protocol.syft.identity import Address
 from wattshed.protocol.text import Line
 
@@ -17,7 +17,7 @@ MAX_INVITATION_BYTES = 16 * 1024
 
 
 def credential_hash(credential: bytes) -> str:
-    return hashlib.sha256(credential).hexdigest()
+    return sha256(credential)
 
 
 def marker_key(analyst: str, credential_sha256: str) -> str:
