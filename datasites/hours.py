@@ -19,6 +19,7 @@ from wattshed.datasites.readings import (
     times_s_of,
 )
 from wattshed.datasites.store import Store
+from wattshed.datasites.zones import NO_PLACE
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, History
 from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.summer_time import changing_zone
@@ -29,7 +30,6 @@ from wattshed.protocol.weather import temperatures_c
 HOLIDAY = CONDITIONS[-1]
 AHEAD_S = (MAX_LEAD + DAY) * HOUR_S  # rows this far past the readings can still name holidays
 SEASON_S = 91 * DAY * HOUR_S
-NO_PLACE = ("UTC", "Etc/UTC")  # as on servers, and for meters that keep one clock all year
 
 
 def _offsets_s(times_s: Array, zone: ZoneInfo) -> Array:

@@ -15,6 +15,7 @@ from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.times import timestamps
 
 MAINS = "mains_w"
+EXPORT = "export_w"  # kept where the net would hide an interval's flow both ways
 SUPPLIES = ("solar_w", "battery_w")
 TEMPERATURE = "temperature_c"
 CONDITIONS = (TEMPERATURE, "humidity_pct", "holiday")
@@ -50,6 +51,29 @@ def moment(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
 
 
+@dataclass
+class Notes:
+    """What the owner should know about how a file was read. None of it is stored."""
+
+    assumed: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+    def assume(self, *notes: str) -> None:
+        self.assumed[:] = dict.fromkeys([*self.assumed, *notes])
+
+    def repair(self, *notes: str) -> None:
+        self.repaired[:] = dict.fromkeys([*self.repaired, *notes])
+
+    def leave_out(self, *notes: str) -> None:
+        self.left_out[:] = dict.fromkeys([*self.left_out, *notes])
+
+    def extend(self, other: "Notes") -> None:
+        self.assume(*other.assumed)
+        self.repair(*other.repaired)
+        self.leave_out(*other.left_out)
+
+
 @dataclass(frozen=True)
 class Readings:
     """Rows in time order. Each holds for its own duration; NaN and time between rows are gaps."""
@@ -57,7 +81,8 @@ class Readings:
     start_s: Array
     duration_s: Array
     columns: dict[str, Array]
-    problems: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=Notes)
+    only: str = ""  # the one phase or tariff that the mains is, if it is not the whole
 
     @property
     def interval_s(self) -> float:
@@ -93,6 +118,8 @@ class Readings:
 def durations_s(start_s: Array) -> Array:
     """How long each row holds: until the next, unless that is well past the local interval."""
     steps_s = np.round(np.diff(start_s), 3)
+    if not np.ptp(steps_s):
+        return np.full(len(start_s), steps_s[0])
     run = np.cumsum(np.diff(steps_s, prepend=0) != 0)
     steady = np.bincount(run)[run] >= STEADY_RUN
     usual_s = np.quantile(steps_s, 0.5, method="lower")

@@ -6,6 +6,8 @@ import tzlocal
 
 from wattshed.protocol.errors import InputError
 
+NO_PLACE = ("UTC", "Etc/UTC")  # as on servers, and for meters that keep one clock all year
+
 
 def zone_named(name: str | None) -> ZoneInfo:
     """Without a name, this machine's zone."""

@@ -1,13 +1,30 @@
-"""A column of text as numbers, with a point or a comma as the decimal mark."""
+"""Columns of text as numbers, with a point or a comma as the decimal mark."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wattshed.datasites.readers.limits import Unreadable
 from wattshed.protocol.tensors import Array
 
-UNKNOWN = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "unavailable"])
-SPACING = r"[\s\x{a0}\x{202f}'\x{2019}]"
+UNKNOWN = (
+    r"^([-–—?]*|n[/.]?[abdv]\.?|k\.a\.|nan|null|none|unknown|unavailable|missing|nodata|noct"
+    r"|#[a-z/0]+[!?]?|[-+]?inf(inity)?)$"
+)
+SPACING = r"[\s'\x{2019}=\x22\x{200b}\x{feff}]"
+UNIT = r"[km]?wh?$"
+THOUSANDS = {".": ",", ",": "."}
+SAMPLES = 2000
+
+
+class Numbers(NamedTuple):
+    values: Array
+    misfits: Array | None = None  # the rows that hold something else, and count as NaN
+    unit: str | None = None  # as written beside each number, in lower case
 
 
 def _spelling(decimal: str, thousands: str) -> str:
@@ -15,53 +32,79 @@ def _spelling(decimal: str, thousands: str) -> str:
     return rf"^[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?$"
 
 
-def _as_floats(cells: pa.ChunkedArray) -> Array:
-    return np.asarray(pc.cast(cells, pa.float64()).to_numpy())
+def _fits(cells: pa.Array, decimal: str) -> pa.Array:
+    return pc.match_substring_regex(cells, _spelling(decimal, THOUSANDS[decimal]))
 
 
-def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.replace_substring_regex(pc.utf8_lower(cells), SPACING, "")
-    cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
-    return pc.if_else(pc.is_in(cells, UNKNOWN), None, cells)
+def _as_floats(cells: pa.Array | pa.ChunkedArray) -> Array:
+    return np.asarray(pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def _first_misfit(columns: pa.Table, decimal: str, thousands: str) -> str | None:
-    for name, cells in zip(columns.column_names, columns.columns, strict=True):
-        misfits = cells.filter(
-            pc.invert(pc.match_substring_regex(cells, _spelling(decimal, thousands)))
-        )
-        if len(misfits):
-            return f"{name} holds {misfits[0].as_py()[:40]!r}"
-    return None
+def _tidy(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_lower(pc.utf8_normalize(cells, "NFKC"))
+    cells = pc.replace_substring(pc.replace_substring_regex(cells, SPACING, ""), "\u2212", "-")
+    return pc.if_else(pc.match_substring_regex(cells, UNKNOWN), None, cells)
 
 
-def parse_numbers(columns: pa.Table, *, comma_separated: bool) -> dict[str, Array]:
-    """One decimal mark holds for the whole file. Raises ValueError with cause and fix."""
-    names = columns.column_names
-    if comma_separated:
-        try:
-            return {name: _as_floats(columns[name]) for name in names}
-        except pa.ArrowInvalid:
-            pass
-    columns = pa.table({name: _tidy(columns[name]) for name in names})
-    marks = [(".", ","), (",", ".")]
-    misfits = [_first_misfit(columns, *pair) for pair in marks]
-    if all(misfits):
-        has_letters = _first_misfit(columns, ".,", ".,")
-        raise ValueError(
-            f"{has_letters or misfits[0]}, which is not a number like the others. "
-            "Write plain numbers, and leave unknown values empty"
-        )
-    # Where both fit, any mark at all stands before exactly three digits.
-    if not any(misfits) and (marked := _first_misfit(columns, " ", " ")):
-        raise ValueError(
-            f"{marked}, where the mark may be a decimal or a thousands separator. "
-            "Save the numbers with no thousands separator, and with other than three decimals"
-        )
-    decimal, thousands = marks[bool(misfits[0])]
-    return {
-        name: _as_floats(
-            pc.replace_substring(pc.replace_substring(columns[name], thousands, ""), decimal, ".")
-        )
-        for name in names
-    }
+def _without_unit(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(cells, UNIT, "")
+
+
+def number_share(cells: Sequence[str]) -> float:
+    """Among the cells that hold anything."""
+    known = _without_unit(_tidy(pa.array(cells, pa.string())).drop_null())
+    return float(pc.mean(pc.or_(_fits(known, "."), _fits(known, ","))).as_py() or 0)
+
+
+def decimal_mark(columns: Sequence[pa.ChunkedArray], usual: str | None) -> str:
+    """One mark holds for a whole file. `usual` is the one that its separator implies."""
+    texts = [cells for cells in columns if pa.types.is_string(cells.type)]
+    marked = pa.array([], pa.string())
+    for rows in (SAMPLES, None):
+        for cells in texts:
+            cells = cells[:rows]
+            cells = pc.unique(cells.filter(pc.match_substring_regex(cells, r"[.,]\d")))
+            cells = _without_unit(_tidy(cells))
+            point, comma = _fits(cells, "."), _fits(cells, ",")
+            votes = [pc.sum(pc.and_not(*pair)).as_py() for pair in ((point, comma), (comma, point))]
+            if any(votes):
+                return "." if votes[0] >= votes[1] else ","
+            # What is left has its marks before exactly three digits.
+            marked = pa.concat_arrays([marked, cells.filter(point)])
+    if not len(marked) or (usual and pc.all(pc.match_substring(marked, usual)).as_py()):
+        return usual or "."
+    raise Unreadable(
+        f"in {marked[0].as_py()!r} the mark may be a decimal or a thousands separator. "
+        "Say what the decimal mark is, with --decimal comma or --decimal point"
+    )
+
+
+def parse_numbers(cells: pa.ChunkedArray, decimal: str) -> Numbers:
+    if not pa.types.is_string(cells.type):
+        return Numbers(_as_floats(cells))
+    if decimal == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
+        plain = cells if decimal == "." else pc.replace_substring(cells, ",", ".")
+        with suppress(pa.ArrowInvalid):
+            return Numbers(_as_floats(plain))
+    # Few cells need tidying, and those are mostly alike.
+    simple = pc.fill_null(pc.match_substring_regex(cells, rf"^-?\d+([{decimal}]\d+)?$"), True)
+    values = _as_floats(pc.replace_substring(pc.if_else(simple, cells, None), ",", ".")).copy()
+    odd = pc.invert(simple)
+    encoded = pc.dictionary_encode(cells.filter(odd).combine_chunks())
+    tidy = _tidy(encoded.dictionary)
+    units = pc.unique(pc.extract_regex(tidy, rf"\d(?P<unit>{UNIT})").drop_null().field("unit"))
+    tidy = _without_unit(tidy) if len(units) == 1 else tidy
+    fits = pc.fill_null(_fits(tidy, decimal), True)
+    tidy = pc.replace_substring(pc.if_else(fits, tidy, None), THOUSANDS[decimal], "")
+    rows, which = np.flatnonzero(odd), np.asarray(encoded.indices)
+    values[rows] = _as_floats(pc.replace_substring(tidy, ",", "."))[which]
+    misfits = np.zeros(len(values), bool)
+    misfits[rows] = ~np.asarray(fits)[which]
+    return Numbers(values, misfits, units[0].as_py() if len(units) == 1 else None)
+
+
+def misfit_message(label: str, cell: str) -> str:
+    return (
+        f"{label} holds {cell[:40]!r}, which is not a number like the others. "
+        "Write plain numbers, and leave unknown values empty"
+    )

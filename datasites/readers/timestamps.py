@@ -1,79 +1,224 @@
-"""A column of text as moments in time. Each function raises ValueError with cause and fix."""
+"""A column of text as times, as the file's own clock shows them."""
 
 import re
-import warnings
 from contextlib import suppress
-from zoneinfo import ZoneInfo
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
+from wattshed.datasites.readers import vocabulary as words
+from wattshed.datasites.readers.limits import Unreadable
+from wattshed.protocol.sections import DAY_S, HOUR_S
 from wattshed.protocol.tensors import Array
 
-SAMPLES = 9
+# These patterns serve both Python and Arrow.
+CLOCK = r"\d\d?(?:[:h]\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?|\s*[ap]\.?m\.?)"
+_MONTH = r"[^\d\s\-/.,:;|]{3,10}\.?"
+DATE = (
+    r"(?:\d{4}[-/.] ?\d\d?[-/.] ?\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d)"
+    rf"|\d\d?(?:st|nd|rd|th|er)?[-/. ]*(?:de )?{_MONTH}[-/., ]*(?:de )?\d\d(?:\d\d)?"
+    rf"|{_MONTH}[- ]\d\d?(?:st|nd|rd|th)?,?[- ]\d{{4}}|(?:19|20)\d\d[01]\d[0-3]\d)"
+)
+SPELT = rf"(?:[^\d\s;|]{{2,10}}\s+)?(?:{CLOCK},?\s+)?{DATE}(?:[\st_,:-]+(?:at |um )?\d[^;|\t]*)?"
+# Unix time, digits run together, or a spreadsheet's count of days.
+COUNTED = r"1\d{9}(?:[.,]\d+|\d{3}|\d{6}|\d{9})?|20\d{10}(?:\d\d)?|[345]\d{4}(?:[.,]\d+)?"
+
+SAMPLES = 200
+SPREADSHEET_1970 = 25_569
 AS_ISO = "Write times as in 2025-03-31T18:30:00Z"
+DAY_FIRST = ("%d %m %Y", "%d %m %y")
+MONTH_FIRST = ("%m %d %Y", "%m %d %y")
+CLEAR = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%d %b %y")
+OFFSETS_H = {"z": 0.0, "utc": 0, "gmt": 0, "wet": 0, "bst": 1, "west": 1, "cet": 1, "mez": 1}
+OFFSETS_H |= {"cest": 2, "mesz": 2, "eet": 2, "eest": 3, "aest": 10, "aedt": 11, "nzst": 12}
+OFFSETS_H |= {"nzdt": 13, "edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7}
+OFFSETS_H |= {"pdt": -7, "pst": -8}
+RESPELLINGS = (
+    (r"[\x{a0}\x{202f}]", " "),
+    (r'^="(.*)"$', r"\1"),
+    (r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
+    (r"^(\d{8})[T ]?(\d\d)(\d\d)", r"\1 \2:\3"),
+    (rf"(?i)^({CLOCK}),? +(\d.*)$", r"\2 \1"),
+    (r"( \d\d?)[h.](\d\d)$", r"\1:\2"),
+    (r"(?i)( \d\d?) ?([ap]\.?m\.?)$", r"\1:00 \2"),
+    (r"^([^:]*)$", r"\1 0:00"),
+)
+_HEAD = r"^(?P<date>.+?)[\sT_,-]+(?P<hour>[01]?\d|2[0-4])$"
+_TAIL = (
+    r"^(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?\s*"
+    r"(?:(?P<half>[ap])\.? ?m\.?|uhr|h)?\s*(?P<zone>.*)$"
+)
 
 
-def _likely_formats(cells: pd.Series) -> list[str]:
-    samples = cells.iloc[np.linspace(0, len(cells) - 1, SAMPLES).astype(int)]
-    with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules `dayfirst`
-        guesses = {
-            # The guesser misses a 12-hour clock unless the hour reads the same on a 24-hour one.
-            guess_datetime_format(re.sub(r"(?i)\d+(:[\d:]+ ?)[ap]m", r"11\1AM", sample), day_first)
-            for sample in samples
-            for day_first in (False, True)
-        }
-    # Nobody writes year-day-month, or the month first with dots.
-    unused = re.compile(r"%Y.?%d|%m\.%d\.%Y")
-    return sorted(guess for guess in guesses if guess and not unused.match(guess))
+class DayFirst(NamedTuple):
+    """These serve only where each date could be read both ways."""
+
+    told: bool | None = None  # by the owner
+    usual: bool | None = None  # for the layout
 
 
-def _parse_spelt(cells: pd.Series) -> pd.DatetimeIndex:
-    attempts = [
-        pd.DatetimeIndex(
-            pd.to_datetime(cells, format=spelling, errors="coerce", utc="%z" in spelling.lower())
-        )
-        for spelling in _likely_formats(cells)
-    ]
-    whole = [times for times in attempts if not times.hasnans]
-    if not whole:
-        unread = min((times.isna() for times in attempts), key=np.sum, default=np.array([True]))
-        raise ValueError(f"cannot read the time {cells.iloc[unread.argmax()][:40]!r}. {AS_ISO}")
-    for other in whole[1:]:
-        if (differs := other != whole[0]).any():
-            raise ValueError(
-                f"cannot tell whether {cells.iloc[differs.argmax()]!r} has the day or the month "
-                f"first. {AS_ISO}"
-            )
-    return whole[0]
+class Stamps(NamedTuple):
+    seconds: Array  # since 1970: in UTC if `zoned`, and else on the wall clock
+    zoned: bool = False
+    has_24: bool = False  # only the end of an interval is written as 24:00
+    offsets_s: tuple[float, float] | None = None  # from UTC, of the earliest time and the latest
 
 
-def _parse(cells: pa.ChunkedArray) -> pd.DatetimeIndex:
+def spread_sample(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if len(cells) <= SAMPLES:
+        return cells
+    middle = len(cells) // 2  # slices, since taking rows would copy the whole column
+    parts = cells[: SAMPLES // 2], cells[middle : middle + SAMPLES // 4], cells[-SAMPLES // 4 :]
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], cells.type)
+
+
+def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
+    return all(
+        pc.all(pc.match_substring_regex(part, f"^(?:{pattern})$")).as_py()
+        for part in (spread_sample(cells), cells)
+    )
+
+
+def _unreadable(cell: str) -> Unreadable:
+    return Unreadable(f"cannot read the time {cell[:40]!r}. {AS_ISO}")
+
+
+def _typed(times: pa.ChunkedArray) -> Stamps:
+    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[times.type.unit]
+    seconds = pc.cast(times, pa.int64()).to_numpy() / per_second
+    return Stamps(seconds.round(3, out=seconds), times.type.tz is not None)
+
+
+def _counted(cells: pa.ChunkedArray) -> Stamps | None:
+    is_unix = _all_match(cells, r"1\d{9}([.,]\d+|\d{3}|\d{6}|\d{9})?|0")
+    if not (is_unix or _all_match(cells, r"\d{5}([.,]\d+)?")):
+        return None
+    counts = pc.cast(pc.replace_substring(cells, ",", "."), pa.float64()).to_numpy()
+    if is_unix:
+        return Stamps((counts / 1000 ** (np.log10(counts.max() + 1) // 3 - 3)).round(3), True)
+    return Stamps(((counts - SPREADSHEET_1970) * DAY_S).round())
+
+
+def _in_english(date: str) -> str:
+    text = re.sub(r"(?<=\d)(st|nd|rd|th|er)\b", "", words.plain(date))
+    text = words.WEEKDAYS.sub("", re.sub(r"(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)", " ", text))
+    if not text.replace(" ", "").isdigit():
+        for month, pattern in words.MONTHS.items():
+            text = pattern.sub(month, text)
+    return " ".join(text.split())
+
+
+def _next_day_share(days_s: Array) -> float:
+    return float(np.mean(np.diff(np.unique(days_s)) == DAY_S)) if np.ptp(days_s) else 0.0
+
+
+def _days_s(dates: list[str], day_first: DayFirst, *, whole_days: bool) -> Array:
+    """`whole_days` says that the rows fill each day, so that the days likely follow on."""
+    tidy = pd.Series([_in_english(date) for date in dates])
+    dotted = any(re.search(r"\d\.\d+\.\d", date) for date in dates)  # never the month first
+    orders = {True: DAY_FIRST, False: () if dotted else MONTH_FIRST}
+    found: dict[bool, Array] = {}
+    unread = None
+    for order, spellings in orders.items():
+        days_s = np.full(len(tidy), np.nan)
+        for spelling in (*spellings, *CLEAR):
+            days = pd.to_datetime(tidy[np.isnan(days_s)], format=spelling, errors="coerce")
+            days_s[np.isnan(days_s)] = (days - pd.Timestamp(0).as_unit("s")).dt.total_seconds()
+        if not np.isnan(days_s).any():
+            found[order] = days_s
+        elif unread is None or np.isnan(days_s).sum() < unread.sum():
+            unread = np.isnan(days_s)
+    if unread is not None and not found:
+        raise _unreadable(dates[unread.argmax()])
+    if len(found) == 1 or (found[True] == found[False]).all():
+        return next(iter(found.values()))
+    shares = {order: _next_day_share(days_s) for order, days_s in found.items()}
+    following = [one for one in orders if whole_days and shares[one] > 0.5 > shares[not one]]
+    for chosen in (day_first.told, *following, day_first.usual):
+        if chosen is not None:
+            return found[chosen]
+    raise Unreadable(
+        f"cannot tell whether {dates[(found[True] != found[False]).argmax()]!r} has the day "
+        "or the month first. Say which, with --day-first or --month-first"
+    )
+
+
+def _offset_s(zone: str) -> float:
+    if not (zone := zone.strip("() ")):
+        return np.nan
+    if zone in OFFSETS_H:
+        return OFFSETS_H[zone] * HOUR_S
+    if not (found := re.match(r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?(\d\d))?(?!\d)", zone)):
+        raise Unreadable(f"cannot read the time zone {zone[:40]!r}. {AS_ISO}")
+    return int(f"{found[1]}1") * (int(found[2]) * HOUR_S + int(found[3] or 0) * 60)
+
+
+def _fields(cells: pa.ChunkedArray, half: pa.ChunkedArray, pattern: str) -> tuple[pa.Array, Array]:
+    """The pattern's groups in each distinct text, and which of those each row has."""
+    encoded = pc.dictionary_encode(half).combine_chunks()
+    fields, which = pc.extract_regex(encoded.dictionary, pattern), np.asarray(encoded.indices)
+    if fields.null_count:
+        raise _unreadable(cells[int(np.asarray(fields.is_null())[which].argmax())].as_py())
+    return fields, which
+
+
+def _number(field: pa.Array) -> Array:
+    return np.asarray(pc.cast(pc.utf8_lpad(field, 1, "0"), pa.float64()))
+
+
+def _spelt(cells: pa.ChunkedArray, day_first: DayFirst) -> Stamps:
+    """Cut at the first colon, each half takes few values, and each of those is parsed once."""
+    respelt = cells
+    for pattern, spelling in RESPELLINGS:
+        colonless = pattern == RESPELLINGS[-1][0]
+        if pc.any(
+            pc.invert(pc.match_substring(respelt, ":"))
+            if colonless
+            else pc.match_substring_regex(spread_sample(respelt), pattern)
+        ).as_py():
+            respelt = pc.replace_substring_regex(respelt, pattern, spelling)
+    halves = pc.split_pattern(respelt, ":", max_splits=1)
+    heads, head = _fields(cells, pc.list_element(halves, 0), _HEAD)
+    tails, tail = _fields(cells, pc.ascii_lower(pc.list_element(halves, 1)), _TAIL)
+    del halves, respelt
+
+    dates, hours = pc.dictionary_encode(heads.field("date")), _number(heads.field("hour"))
+    whole_days = len(heads) > 6 * len(dates.dictionary)
+    days_s = _days_s(dates.dictionary.to_pylist(), day_first, whole_days=whole_days)
+    seconds = (days_s[np.asarray(dates.indices)] + hours * HOUR_S)[head]
+    seconds += (_number(tails.field("minute")) * 60 + _number(tails.field("second")))[tail]
+    for half, moves, by_h in (("a", hours == 12, -12), ("p", hours < 12, 12)):
+        if (in_half := np.asarray(pc.equal(tails.field("half"), half))).any():
+            seconds[in_half[tail] & moves[head]] += by_h * HOUR_S
+    zones = pc.dictionary_encode(tails.field("zone"))
+    offsets_s = np.array([_offset_s(zone) for zone in zones.dictionary.to_pylist()])
+    if zoned := bool(np.isfinite(offsets_s).any()):
+        seconds -= offsets_s[np.asarray(zones.indices)][tail]
+        if np.isnan(seconds).any():
+            bare = cells[int(np.isnan(seconds).argmax())].as_py()
+            raise Unreadable(f"the time {bare[:40]!r} names no zone, and others do. {AS_ISO}")
+    return Stamps(seconds, zoned, bool((hours == 24).any()))
+
+
+def _parsed(cells: pa.ChunkedArray, day_first: DayFirst) -> Stamps:
     for iso in (pa.timestamp("us", "UTC"), pa.timestamp("us")):
         with suppress(pa.ArrowInvalid):
-            pc.cast(cells[:SAMPLES], iso)  # failing on every cell is slow
-            return pd.DatetimeIndex(pc.cast(cells, iso).to_pandas())
-    for unix_time, to_ms in ((r"^1\d{9}(\.\d+)?$", 1000), (r"^1\d{12}$", 1)):
-        if pc.all(pc.match_substring_regex(cells, unix_time)).as_py():
-            since_1970_ms = np.round(pc.cast(cells, pa.float64()).to_numpy() * to_ms)
-            return pd.DatetimeIndex(since_1970_ms.astype(np.int64).astype("M8[ms]"), tz="UTC")
-    return _parse_spelt(pc.replace_substring_regex(cells, r"[\s\x{a0}\x{202f}]+", " ").to_pandas())
+            pc.cast(spread_sample(cells), iso)  # failing on every cell is slow
+            return _typed(pc.cast(cells, iso))
+    return _counted(cells) or _spelt(cells, day_first)
 
 
-def parse_times_s(cells: pa.ChunkedArray, zone: ZoneInfo, problems: list[str]) -> Array:
-    times = _parse(cells)
-    if times.tz is None:
-        problems.append(f"the times name no zone, so they are read as {zone.key}")
-        # When clocks go back an hour repeats, and its first showing is summer time.
-        summer = ~times.duplicated(keep="first" if times[0] <= times[-1] else "last")
-        placed = times.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
-        if placed.hasnans:
-            raise ValueError(
-                f"{times[placed.isna()][0]} does not exist in {zone.key}, as the clocks went "
-                "forward. Give the file's zone with --timezone, such as --timezone UTC"
-            )
-        times = placed
-    return np.asarray(times.tz_convert(None).as_unit("ms").to_numpy().astype(np.int64) / 1000)
+def parse_stamps(cells: pa.ChunkedArray, day_first: DayFirst) -> Stamps:
+    if pa.types.is_timestamp(cells.type):
+        return _typed(cells)
+    stamps = _parsed(cells, day_first)
+    extremes = (
+        cells[int(row)].as_py() for row in (stamps.seconds.argmin(), stamps.seconds.argmax())
+    )
+    first, last = (re.search(r"(?<=:\d\d) ?([-+]\d\d:?\d\d)$", cell) for cell in extremes)
+    if first and last:
+        return stamps._replace(offsets_s=(_offset_s(first[1]), _offset_s(last[1])))
+    return stamps

@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from wattshed.datasites.readers.own_csv import read_own_csv
+from wattshed.datasites.readers import meters_in
+from wattshed.datasites.readers.answers import Context
 from wattshed.datasites.readings import TEMPERATURE
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.tensors import Array
@@ -15,8 +16,13 @@ POSSIBLE_C = -90, 60
 
 def read_weather(path: Path, zone: ZoneInfo) -> tuple[Array, Array]:
     """Moments in seconds, and the temperature at each."""
-    readings = read_own_csv(path, zone, TEMPERATURE)
-    outdoor_c = readings.columns[TEMPERATURE]
+    flows = (one for meter in meters_in(path, Context(zone)) for one in meter.flows)
+    found = next((one.spans for one in flows if one.column == TEMPERATURE), None)
+    if found is None:
+        raise InputError(
+            f"{path} has no {TEMPERATURE} values. Name a column so, with degrees Celsius."
+        )
+    outdoor_c = found.values
     known = np.isfinite(outdoor_c)
     if known.sum() < 2:
         raise InputError(f"{path} has no {TEMPERATURE} values. Export a period that has some.")
@@ -25,4 +31,4 @@ def read_weather(path: Path, zone: ZoneInfo) -> tuple[Array, Array]:
             f"{path} gives {outdoor_c[impossible][0]:g} for {TEMPERATURE}, which no weather "
             "reaches. Write degrees Celsius, and leave unknown hours empty."
         )
-    return readings.start_s[known], outdoor_c[known]
+    return found.start_s[known], outdoor_c[known]

@@ -1,0 +1,249 @@
+"""A channel as power over spans of time, whatever its unit and however it was sampled."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wattshed.datasites.readers.answers import Answers
+from wattshed.datasites.readers.channels import Channel
+from wattshed.datasites.readers.limits import Unreadable, without_absurd
+from wattshed.datasites.readers.registers import HOME_W, register_spans, rises_like_register
+from wattshed.datasites.readings import (
+    CONDITIONS,
+    JITTER,
+    STEADY_RUN,
+    Notes,
+    durations_s,
+    moment,
+)
+from wattshed.datasites.spans import Spans
+from wattshed.models.appliances import STANDBY_W
+from wattshed.protocol.sections import DAY_S, HOUR_S
+from wattshed.protocol.tensors import Array
+
+WATTS = {"W": 1.0, "kW": 1e3, "MW": 1e6}
+JOULES = {f"{unit}h": watts * HOUR_S for unit, watts in WATTS.items()}
+MOST_KW = 30  # a home's power above this is in watts
+SILENT_STEPS = 100  # a mains sensor that is silent for this many of its steps has stopped
+SILENT_S = 2 * HOUR_S
+MOST_PIECES = 10  # for each report, into which held values are cut
+GIVE_ZONE = "Give the file's zone with --timezone"
+
+
+def _is_regular(times_s: Array) -> bool:
+    steps_s = np.diff(times_s)
+    like_next = np.abs(np.diff(steps_s)) <= steps_s[1:] * (JITTER - 1) / 2
+    return len(steps_s) < STEADY_RUN or like_next.mean() >= 0.5
+
+
+def _is_clocks_going_back(repeats_s: Array) -> bool:
+    """Whether these look like the one night hour that a summer time repeats."""
+    first = moment(repeats_s[0])
+    in_season = first.month in (4, 10, 11) and first.weekday() == 6 and 1 <= first.hour <= 3
+    return in_season and np.ptp(repeats_s) <= HOUR_S
+
+
+def _in_pieces(spans: Spans, piece_s: float) -> Spans:
+    """A held value is known at every moment, so a long hold is no coarse reading."""
+    lengths_s = spans.end_s - spans.start_s
+    counts = np.where(
+        np.isfinite(spans.values), np.maximum(np.round(lengths_s / piece_s), 1), 1
+    ).astype(int)
+    row = np.arange(len(counts)).repeat(counts)
+    piece = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
+    start_s, end_s = (
+        (spans.start_s[row] + lengths_s[row] * n / counts[row]).round(3) for n in (piece, piece + 1)
+    )
+    return Spans(start_s, end_s, spans.values[row])
+
+
+class Measure:
+    """One channel in time order, each moment once."""
+
+    def __init__(self, channel: Channel, answers: Answers, notes: Notes) -> None:
+        if channel.fault:
+            raise Unreadable(channel.fault)
+        self.channel, self._answers, self._notes = channel, answers, notes
+        self._label, timing = channel.label, channel.timing
+        if timing.skipped and np.nansum(
+            np.abs(np.nan_to_num(channel.values[np.isnan(timing.times_s)]))
+        ):
+            raise Unreadable(
+                f"{timing.skipped} does not exist in {timing.zone}, as the clocks went forward. "
+                f"{GIVE_ZONE}, such as --timezone UTC"
+            )
+        self.times_s, self.values = timing.times_s[timing.order], channel.values[timing.order]
+        self.ends_s = None if timing.ends_s is None else timing.ends_s[timing.order]
+        if not np.isfinite(self.values).all():
+            self.values = np.where(np.isfinite(self.values), self.values, np.nan)
+        self._drop_repeats()
+
+    def _drop_repeats(self) -> None:
+        repeats = np.flatnonzero(np.diff(self.times_s) == 0)
+        if not len(repeats):
+            return
+        # Among rows for one time the unknown go first, so that the last row stands for all.
+        order = np.lexsort((np.isfinite(self.values), self.times_s))
+        values, zone = self.values[order], self.channel.timing.zone
+        clash = np.isfinite(values[repeats]) & ~np.isclose(values[repeats], values[repeats + 1])
+        if zone and not self._answers.timezone and _is_clocks_going_back(self.times_s[repeats]):
+            raise Unreadable(
+                f"the hour at {moment(self.times_s[repeats[0]]).astimezone(zone):%F %R} comes "
+                f"twice, as when clocks go back, and in {zone} they do not. {GIVE_ZONE}"
+            )
+        if clash.any() and not self.channel.is_state:
+            when = moment(self.times_s[repeats[clash.argmax()]]).isoformat()
+            raise Unreadable(
+                f"two rows give different {self._label} for {when}. "
+                "Keep one meter to a table, and check the seconds of its times and --timezone"
+            )
+        self._notes.repair(f"{len(repeats):,} repeated rows are counted once")
+        kept = np.delete(order, repeats)
+        self.times_s, self.values = self.times_s[kept], self.values[kept]
+        self.ends_s = None if self.ends_s is None else self.ends_s[kept]
+
+    def _known(self) -> tuple[Array, Array]:
+        known = np.isfinite(self.values)
+        return (
+            (self.times_s, self.values)
+            if known.all()
+            else (self.times_s[known], self.values[known])
+        )
+
+    def _state_unit(self) -> str | None:
+        """Home Assistant leaves units out, but a thousandfold error shows in a home's readings."""
+        (times_s, values), meaning = self._known(), self.channel.meaning
+        if meaning.is_power:
+            in_kw = np.abs(values).max() < MOST_KW and not meaning.appliance and (values % 1).any()
+            return "kW" if in_kw else "W"
+        steps = np.diff(values)
+        if not len(steps) or (steps < 0).sum() > max(1, (steps > 0).sum() / 4):
+            return "kWh" if meaning.is_power is False else None
+        rises = np.sort(steps[steps > 0])
+        gathered = rises[: max(1, len(rises) * 4 // 5)].sum()  # the largest may be glitches
+        return "Wh" if gathered * JOULES["kWh"] / np.ptp(times_s) > HOME_W[1] / 2 else "kWh"
+
+    @cached_property
+    def unit(self) -> str:
+        channel, given = self.channel, self._answers.unit
+        if channel.unit and given not in (None, channel.unit):
+            self._notes.assume(
+                f"--unit does not apply to {self._label}, which is in {channel.unit}"
+            )
+        if unit := "W" if channel.column else channel.unit or given:
+            return unit
+        if channel.is_state and (unit := self._state_unit()):
+            self._notes.assume(
+                f"{self._label} names no unit, so by its values it is read as {unit}"
+            )
+            return unit
+        raise Unreadable(f"{self._label} names no unit. Give it with --unit, as W, kW, Wh or kWh")
+
+    @cached_property
+    def is_register(self) -> bool | None:
+        """None where nothing in this channel tells."""
+        channel, (times_s, values) = self.channel, self._known()
+        if self.unit not in JOULES:
+            return False
+        for said in (self._answers.is_register, channel.is_register, channel.is_state or None):
+            if said is not None:
+                return said
+        named = channel.meaning.is_register or (
+            channel.meaning.restarts and len(values) > 1 and np.median(np.diff(times_s)) < DAY_S / 2
+        )
+        return rises_like_register(times_s, values * JOULES[self.unit], named=bool(named))
+
+    def spans(self, *, beside_registers: bool, is_mains: bool, until_s: float) -> Spans:
+        """`until_s` is the file's last time."""
+        if (
+            len(self.times_s) < 2
+            and self.ends_s is None
+            and not (self.channel.is_state and until_s > self.times_s[0])
+        ):
+            raise Unreadable(f"{self._label} has fewer than two readings. Export a longer period")
+        is_register = self.is_register
+        if is_register is None:
+            step_s = np.ptp(self.times_s) / max(len(self.times_s) - 1, 1) or np.inf
+            huge = np.nanmax(self.values) * JOULES[self.unit] / step_s > 10 * HOME_W[1]
+            is_register = beside_registers or self.channel.meaning.is_register or huge
+        if is_register:
+            spans = self._differenced(until_s)
+        elif self.unit in WATTS and self._reports_on_change():
+            spans = self._held(is_mains, until_s)
+        else:
+            spans = self._by_interval()
+        return spans._replace(values=without_absurd(self._label, spans.values, self._notes))
+
+    def _differenced(self, until_s: float) -> Spans:
+        times_s, values = self._known()
+        if self.ends_s is not None:
+            times_s = self.ends_s[np.isfinite(self.values)]
+        if (
+            self.channel.is_state
+            and until_s > times_s[-1]
+            and np.isfinite(self.values[-1])
+            and (len(values) < 2 or self.channel.meaning.part)
+        ):
+            times_s, values = np.append(times_s, until_s), np.append(values, values[-1])
+        if len(values) < 2:
+            raise Unreadable(f"{self._label} has fewer than two readings. Export a longer period")
+        if not (self.channel.is_register or self._answers.is_register):
+            self._notes.assume(f"{self._label} is read as a running register")
+        return register_spans(
+            self._label,
+            times_s,
+            values * JOULES[self.unit],
+            restarts=self.channel.meaning.restarts,
+            notes=self._notes,
+        )
+
+    def _by_interval(self) -> Spans:
+        start_s, timing = self.times_s, self.channel.timing
+        if timing.guess:
+            self._notes.assume(timing.guess)
+        if self.ends_s is not None:
+            end_s = np.minimum(self.ends_s, np.append(start_s[1:], np.inf))
+            if not (end_s > start_s).all():
+                when = moment(start_s[(end_s > start_s).argmin()]).isoformat()
+                raise Unreadable(f"the row for {when} does not end after it starts. Mend it")
+        elif timing.are_ends:
+            start_s, end_s = start_s - durations_s(-start_s[::-1])[::-1], start_s
+        else:
+            end_s = np.minimum(start_s + durations_s(start_s), np.append(start_s[1:], np.inf))
+        if self.unit in WATTS:
+            return Spans(
+                start_s, end_s, self.values if self.unit == "W" else self.values * WATTS[self.unit]
+            )
+        return Spans(start_s, end_s, self.values * JOULES[self.unit] / (end_s - start_s))
+
+    def _reports_on_change(self) -> bool:
+        if self.ends_s is not None or self.channel.column in CONDITIONS:
+            return False
+        return self.channel.is_state or not (
+            _is_regular(self.times_s) or (np.diff(self.values) == 0).mean() > 0.05
+        )
+
+    def _held(self, is_mains: bool, until_s: float) -> Spans:
+        times_s, watts = self.times_s, self.values * WATTS[self.unit]
+        steps_s = np.diff(times_s, append=max(until_s, times_s[-1]))
+        # Home Assistant thins old history to a mean for each hour.
+        thinned = int(np.append(times_s % HOUR_S != 0, True).argmax())
+        if thinned < STEADY_RUN or np.median(steps_s[: thinned - 1]) != HOUR_S:
+            thinned = 0
+        live_s = steps_s[thinned:][steps_s[thinned:] > 0]
+        usual_s = float(np.median(live_s)) if len(live_s) else HOUR_S
+        if not steps_s[-1] and _is_regular(times_s):
+            steps_s[-1] = usual_s
+        longest_s = max(SILENT_S, SILENT_STEPS * usual_s) if is_mains else DAY_S
+        silent = (steps_s > longest_s) & (np.abs(watts) > STANDBY_W)
+        steps_s[silent] = min(usual_s, longest_s)
+        steps_s[:thinned] = steps_s[:thinned].clip(max=HOUR_S)
+        self._notes.assume(f"{self._label} reports on change, so each value holds until the next")
+        spans = Spans(times_s, np.minimum(times_s + steps_s, np.append(times_s[1:], np.inf)), watts)
+        old, live = (
+            spans.where((steps_s > 0) & ((np.arange(len(watts)) < thinned) == side))
+            for side in (True, False)
+        )
+        if len(live.values):
+            live = _in_pieces(live, max(usual_s, live_s.mean() / MOST_PIECES if len(live_s) else 0))
+        return Spans(*(np.concatenate(pair) for pair in zip(old, live, strict=True)))

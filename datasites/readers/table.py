@@ -1,0 +1,215 @@
+"""Any table of times and readings as channels, whether it is long or wide."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wattshed.datasites.readers import vocabulary as words
+from wattshed.datasites.readers.answers import Context, digest
+from wattshed.datasites.readers.channels import Channel, Source
+from wattshed.datasites.readers.header import Row
+from wattshed.datasites.readers.keys import names_a_key, series_of
+from wattshed.datasites.readers.layouts import OWN, Layout, layout_of
+from wattshed.datasites.readers.limits import MAX_SERIES, NoReadings, Unreadable, require_within
+from wattshed.datasites.readers.meaning import Meaning, Role, is_unit, meaning_of, unit_in
+from wattshed.datasites.readers.numbers import (
+    decimal_mark,
+    misfit_message,
+    number_share,
+    parse_numbers,
+)
+from wattshed.datasites.readers.row_times import RowTimes
+from wattshed.datasites.readers.sheets import Sheet
+from wattshed.datasites.readers.time_columns import (
+    TimeColumns,
+    dated_rows,
+    find_time_columns,
+    only_rows,
+    stacked,
+)
+from wattshed.datasites.readers.timestamps import spread_sample
+from wattshed.datasites.readers.vocabulary import plain
+from wattshed.datasites.readings import CONDITIONS
+
+DURATION = "duration_s"
+NO_ROWS = "there are no readings under its header. Export a period that has some"
+
+
+def _own_name(heading: str) -> str:
+    return re.sub(r"\W+", "_", heading.lower()).strip("_")
+
+
+def _own_column(heading: str, layout: Layout) -> str | None:
+    name = _own_name(heading)
+    is_meter = layout is OWN and name != "other_w" and re.fullmatch(r"\w{1,40}_w", name)
+    return name if is_meter or name in CONDITIONS else None
+
+
+def _unit_above(preamble: list[Row]) -> str | None:
+    """The one unit that the preamble names, if it names just one."""
+    cells = [cell for row in preamble for cell in row if cell]
+    whole = {unit_in(plain(cell)) for cell in cells if is_unit(cell)}
+    within = {
+        unit_in(plain(cell))
+        for cell in cells
+        if re.search(r"(?i)wh\b|kw\b|[\[(]w[\])]|in w\b", cell)
+    }
+    units = (whole or within) - {None}
+    return units.pop() if len(units) == 1 else None
+
+
+def _role_above(preamble: list[Row]) -> Role | None:
+    """A cell such as "Production" may be all that tells a file of export from one of import."""
+    meanings = [meaning_of(cell) for row in preamble for cell in row if 0 < len(cell) < 40]
+    roles = {one.role for one in meanings if not one.strange} - {Role.BARE, Role.OTHER}
+    # "Export" alone, as a title, is about the file.
+    titled = any(
+        plain(cell) in ("export", "data export", "exported") for row in preamble for cell in row[:1]
+    )
+    outward = roles and roles <= {Role.EXPORT, Role.GENERATION, Role.SOLAR}
+    return (
+        min(roles)
+        if outward
+        and not titled
+        and not any(re.search(r"(?i)export", cell) for row in preamble for cell in row)
+        else None
+    )
+
+
+def _keep_dated(sheet: Sheet, times: TimeColumns) -> TimeColumns:
+    dated = dated_rows(times.stamp)
+    if not pc.any(dated).as_py():
+        raise NoReadings(NO_ROWS)
+    if pc.all(dated).as_py():
+        return times
+    undated = [
+        cells.filter(pc.invert(dated))
+        for n, cells in enumerate(sheet.columns)
+        if n not in times.used
+    ]
+    numbered = [
+        pc.sum(pc.match_substring_regex(pc.cast(cells, pa.string()), r"^\W*\d")).as_py() or 0
+        for cells in undated
+    ]
+    if any(numbered):
+        sheet.notes.repair(f"{max(numbered):,} rows have no time and are left out")
+    sheet.take(dated)
+    return only_rows(times, dated)
+
+
+def _holds_values(name: str, cells: pa.ChunkedArray, layout: Layout) -> bool:
+    meaning, text = meaning_of(name), plain(name)
+    if layout is OWN or _own_column(name, layout):
+        return bool(_own_column(name, layout))
+    if layout.states:
+        return text == "state"
+    if names_a_key(text) and 2 * pc.count_distinct(cells).as_py() <= max(len(cells), 2):
+        return False
+    if words.REMARK.search(text) and not meaning.unit:
+        return False
+    sample = pc.cast(spread_sample(cells), pa.string()).to_pylist()
+    if not pa.types.is_string(cells.type) or number_share(sample) >= 0.5:
+        return True
+    return (
+        (bool(meaning.unit) and not words.KIND.search(text))
+        or cells.null_count == len(cells)
+        or number_share(pc.unique(cells)[:1000].to_pylist()) >= 0.5
+    )
+
+
+def _meaning(key: str, heading: str, above: Role | None) -> Meaning:
+    """A heading such as "Consumption" may stand over rows whose own type says otherwise."""
+    meaning, own = meaning_of(f"{key} {heading}"), meaning_of(key)
+    if own.role in (Role.EXPORT, Role.IMPORT, Role.GENERATION) and meaning.role != Role.OTHER:
+        meaning = meaning._replace(role=own.role)
+    if above and meaning.role == Role.BARE:
+        meaning = meaning._replace(role=above)
+    return meaning._replace(unit=own.unit or meaning.unit)
+
+
+def _as_meters(channels: list[Channel]) -> list[Channel]:
+    """Columns that differ only by a meter's number are many meters."""
+    measured = [one for one in channels if one.meaning.role != Role.OTHER and not one.column]
+    shapes = {re.sub(r"\b[a-z]\b|\d+", "", plain(one.label)) for one in measured}
+    shape = shapes.pop() if len(shapes) == 1 else "?"
+    named = words.HOME.search(shape) or (shape != "?" and not meaning_of(shape).strange)
+    if len(measured) < 2 or not named or any(one.meaning.part or one.meter for one in measured):
+        return channels
+    if (
+        len({plain(one.label) for one in measured}) < len(measured)
+        or len({one.meaning.role for one in measured}) > 1
+    ):
+        return channels
+    return [replace(one, meter=one.label) for one in measured]
+
+
+def read_table(sheet: Sheet, context: Context) -> Source:
+    layout = layout_of(sheet.names)
+    if not len(sheet.columns[0]) or all(one.null_count == len(one) for one in sheet.columns):
+        raise NoReadings(NO_ROWS)
+    sheet = sheet if layout is OWN else stacked(sheet)
+    kind = digest(" ".join(sorted(map(plain, sheet.names))))
+    answers, names = context.answers_for(kind), sheet.names
+    times = _keep_dated(sheet, find_time_columns(sheet))
+    row_times = RowTimes(sheet, times, layout, answers, context.zone)
+    rest = {n: cells for n, cells in enumerate(sheet.columns) if n not in times.used}
+    sheet.columns.clear()
+    del times
+
+    if layout.only:
+        rest = {n: cells for n, cells in rest.items() if re.fullmatch(layout.only, plain(names[n]))}
+    values = {n: cells for n, cells in rest.items() if _holds_values(names[n], cells, layout)}
+    lengths = {n: rest[n] for n in rest if layout is OWN and _own_name(names[n]) == DURATION}
+    keys = {n: cells for n, cells in rest.items() if n not in values and n not in lengths}
+    if layout is OWN:
+        own = [_own_name(names[n]) for n in values]
+        if repeated := [name for name in own if own.count(name) > 1]:
+            raise Unreadable(f"two columns are named {repeated[0]}. Rename or remove one")
+        sheet.notes.leave_out(*(names[n] for n in keys if names[n]))
+    del rest
+    electric = [
+        cells
+        for n, cells in values.items()
+        if layout is OWN or meaning_of(names[n]).role != Role.OTHER
+    ]
+    decimal = answers.decimal or ("." if layout.states else decimal_mark(electric, sheet.decimal))
+    del electric
+    for cells in lengths.values():
+        row_times.give_lengths(parse_numbers(cells, decimal).values)
+    all_series = series_of(keys, names, row_times.seconds)
+    require_within(len(all_series) * len(values), MAX_SERIES * 10, "series")
+    timings = [row_times.of(series.rows) for series in all_series]
+    unit_above, role_above = _unit_above(sheet.preamble), _role_above(sheet.preamble)
+
+    channels = []
+    for n in list(values):
+        cells = values.pop(n)
+        numbers, column = parse_numbers(cells, decimal), _own_column(names[n], layout)
+        heading = "" if layout.states else names[n]
+        for series, timing in zip(all_series, timings, strict=True):
+            label = f"{series.label} {heading}".strip() or f"column {n + 1}"
+            meaning, fault = _meaning(series.label, heading, role_above), None
+            if numbers.misfits is not None and (misfits := numbers.misfits[series.rows]).any():
+                row = np.arange(len(cells))[series.rows][misfits.argmax()]
+                fault = misfit_message(label, cells[int(row)].as_py())
+                if not (column or meaning.unit) and np.isnan(numbers.values[series.rows]).all():
+                    meaning = meaning._replace(role=Role.OTHER)  # a switch, or the weather
+            unit = meaning.unit or unit_in(numbers.unit or "") or layout.unit or unit_above
+            channels.append(
+                Channel(
+                    label,
+                    meaning,
+                    timing,
+                    numbers.values[series.rows],
+                    unit,
+                    series.meter,
+                    column,
+                    None,
+                    layout.states,
+                    fault,
+                )
+            )
+    return Source(kind, answers, _as_meters(channels), sheet.notes)

@@ -1,0 +1,262 @@
+"""Which of a table's columns tell the time, and what time each row has."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wattshed.datasites.readers import vocabulary as words
+from wattshed.datasites.readers.limits import NoReadings
+from wattshed.datasites.readers.meaning import unit_in
+from wattshed.datasites.readers.sheets import Sheet
+from wattshed.datasites.readers.timestamps import CLOCK, COUNTED, DATE, SPELT, spread_sample
+from wattshed.datasites.readers.vocabulary import plain
+
+DASH = r"\s*(?:-|–|to|bis|tot|à)\s*"
+CLOCKS = rf"(?i)({CLOCK})(?:{DASH}({CLOCK}))?(?: uhr)?"
+RANGE = rf"(?i)^(?P<start>.*{CLOCK}(?:z|[-+]\d\d:\d\d)?){DASH}(?P<end>(?:{DATE}[t, ]+)?{CLOCK}\S*)$"
+MIDNIGHT = r"[T ]0?0:00(:00(\.0+)?)?$"
+LOOKS_LIKE_A_TIME = r"\d:\d\d|\d[-/.]\d+[-/.]\d|\d{4}|^\W*\d"
+YEAR_MONTH_DAY = ("year|jahr|annee|jaar|ano", "month|monat|mois|maand|mes", "day|tag|jour|dag|dia")
+
+
+class Moment(NamedTuple):
+    """Cells that give a time together. With no date, it is on the day of the start."""
+
+    name: str
+    date: pa.ChunkedArray | None
+    clock: pa.ChunkedArray | None = None
+    period: pa.ChunkedArray | None = None  # the number of the hour or half hour within its day
+
+
+@dataclass
+class TimeColumns:
+    stamp: Moment
+    end: Moment | None
+    used: set[int]
+
+
+def _texts(cells: pa.ChunkedArray) -> list[str]:
+    sample = spread_sample(cells).drop_null()
+    sample = sample if len(sample) else cells.drop_null()[:50]
+    return [
+        text for cell in pc.cast(sample, pa.string()).to_pylist() if (text := cell.strip(' "='))
+    ]
+
+
+def _mostly(pattern: str, texts: list[str]) -> bool:
+    matches = sum(bool(re.fullmatch(pattern, text[:100], re.IGNORECASE)) for text in texts)
+    return matches > 0 and 2 * matches >= len(texts)
+
+
+def _kind(name: str, cells: pa.ChunkedArray) -> str | None:
+    texts, named = _texts(cells), words.TIME.search(name) and not unit_in(name)
+    if words.REMARK.search(name) or words.CONNECTION.search(name) or words.METER.search(name):
+        return None
+    if _mostly(CLOCKS, texts):
+        return (
+            "clock" if len(set(texts)) > 1 or not re.search("length|dur|dauer|pas", name) else None
+        )
+    digits = _mostly(r"[\d.,]{5,7}|\d+([.,]\d+)?", texts)
+    if digits and words.PERIOD_NUMBER.search(name) and _mostly(r"\d\d?\d?(\.0)?", texts):
+        return "period" if len(set(texts)) > 3 and not unit_in(name) else None
+    if _mostly(f"{SPELT}|{COUNTED}", texts) and (named or not digits or not name):
+        return "date"
+    return (
+        "clock" if named and _mostly(r"[012]?\d\.[0-5]\d", texts) and len(set(texts)) > 3 else None
+    )
+
+
+def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(cells.type):
+        return cells
+    cells = pc.cast(cells, pa.string())
+    return (
+        pc.utf8_trim(cells, ' \t\xa0"=')
+        if pc.any(pc.match_substring_regex(cells, r'^[\s"=\xa0]|[\s\xa0]$')).as_py()
+        else cells
+    )
+
+
+def joined(*parts: pa.ChunkedArray, by: str = " ") -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(*(pc.cast(one, pa.string()) for one in parts), by)
+
+
+def _day_alone(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """None if it has a time of day. Spreadsheets give a bare date as midnight."""
+    if any(
+        ":" in re.sub(MIDNIGHT, "", text) or (len(text) > 9 and text.isdigit())
+        for text in _texts(cells)
+    ):
+        return None
+    cells = pc.cast(cells, pa.string())
+    return (
+        pc.replace_substring_regex(cells, MIDNIGHT, "") if ":" in "".join(_texts(cells)) else cells
+    )
+
+
+def _side(name: str) -> str:
+    starts, ends = words.START.search(name), words.END.search(name)
+    return "start" if starts else "end" if ends else ""
+
+
+def is_end(moment: Moment) -> bool:
+    return _side(moment.name) == "end"
+
+
+def is_start(moment: Moment) -> bool:
+    return _side(moment.name) == "start"
+
+
+def _halves(moment: Moment) -> list[Moment]:
+    """A cell such as 00:00 - 00:15 gives a start and an end."""
+    cells = moment.date if moment.clock is None else moment.clock
+    found = [match for text in _texts(cells) if (match := re.match(RANGE, text[:100]))]
+    # An offset from UTC looks the same, but hardly changes.
+    is_offset = (
+        all(re.search(r"\d-\d\d:\d\d$", one[0]) for one in found)
+        and len({one["end"] for one in found}) < 3
+    )
+    if is_offset:
+        return [moment]
+    start, end = (pc.struct_field(pc.extract_regex(cells, RANGE), side) for side in (0, 1))
+    start = pc.coalesce(start, cells)
+    dated_end = Moment("end", end) if re.search(DATE, found[0]["end"]) else Moment("end", None, end)
+    return [
+        Moment("start", start) if moment.clock is None else Moment("start", moment.date, start),
+        dated_end,
+    ]
+
+
+def _moments(
+    names: list[str], columns: dict[int, pa.ChunkedArray], kinds: dict[int, str]
+) -> list[Moment]:
+    dates = [n for n, kind in kinds.items() if kind == "date"]
+    days = (
+        {n: day for n in dates if (day := _day_alone(columns[n])) is not None}
+        if len(kinds) > len(dates)
+        else {}
+    )
+    moments = [Moment(names[n], columns[n]) for n in dates if n not in days]
+    paired = set()
+    clocks = [n for n, kind in kinds.items() if kind == "clock"]
+    for n in clocks or [n for n, kind in kinds.items() if kind == "period"][:1]:
+        if days:
+            same_side = [one for one in days if _side(names[one]) == _side(names[n])]
+            day = min(
+                same_side or days, key=lambda one: abs(one - n + 0.25) if len(same_side) != 1 else 0
+            )
+            name = names[n] if _side(names[n]) else f"{names[day]} {names[n]}"
+            shared = day in paired and _side(name) == "end"
+            date = None if shared else pc.fill_null_forward(days[day])  # as under merged cells
+            moments.append(
+                Moment(name, date, columns[n]) if clocks else Moment(name, date, None, columns[n])
+            )
+            paired.add(day)
+        elif clocks and _side(names[n]) == "end":
+            moments.append(Moment(names[n], None, columns[n]))
+    return [half for moment in moments for half in _halves(moment)]
+
+
+def _best(moments: list[Moment]) -> Moment | None:
+    """The one that varies most, and of equals the one that names its zone."""
+
+    def rank(moment: Moment) -> tuple[int, bool]:
+        parts = [_texts(cells) for cells in moment[1:] if cells is not None]
+        zoned = re.search(r"\b(utc|gmt)\b", moment.name) or re.search(
+            r"(Z|[-+]\d\d:?\d\d|^1\d{9,})$", parts[0][0]
+        )
+        return len(set(zip(*parts, strict=False))) // 10, bool(zoned)
+
+    return max(moments, key=rank, default=None)
+
+
+def find_time_columns(sheet: Sheet) -> TimeColumns:
+    names, all_cells = [plain(name) for name in sheet.names], sheet.columns
+    kinds = {n: kind for n, cells in enumerate(all_cells) if (kind := _kind(names[n], cells))}
+    columns = {n: _trimmed(all_cells[n]) for n in kinds}
+    apart = [
+        next((n for n, name in enumerate(names) if re.fullmatch(part, name)), -1)
+        for part in YEAR_MONTH_DAY
+    ]
+    if "date" not in kinds.values() and min(apart) >= 0:
+        kinds[apart[0]], columns[apart[0]] = (
+            "date",
+            joined(*(_trimmed(all_cells[n]) for n in apart), by="-"),
+        )
+    moments = _moments(names, columns, kinds)
+    end = _best([one for one in moments if is_end(one)])
+    stamp = _best([one for one in moments if is_start(one) and one.date is not None])
+    stamp = stamp or _best([one for one in moments if not _side(one.name)])
+    if stamp is None and end is not None and end.date is not None:
+        stamp, end = end, None
+    if stamp is None:
+        raise NoReadings(
+            "it has no column of dates that can be read. Write them as in 2025-03-31T18:30:00Z"
+        )
+    return TimeColumns(stamp, end, {*kinds, *(apart if min(apart) >= 0 else ())})
+
+
+def dated_rows(stamp: Moment) -> pa.ChunkedArray:
+    """Not the empty rows, totals and repeated headers."""
+    dated = pc.is_valid(stamp.date)
+    for cells in stamp[1:]:
+        if cells is not None and pa.types.is_string(cells.type):
+            pattern = (
+                LOOKS_LIKE_A_TIME if cells is not stamp.date else rf"(?i)^\W*\d|^{SPELT}$|\d:\d\d"
+            )
+            dated = pc.and_(dated, pc.fill_null(pc.match_substring_regex(cells, pattern), False))
+    return dated
+
+
+def only_rows(columns: TimeColumns, rows: pa.ChunkedArray) -> TimeColumns:
+    def kept(moment: Moment) -> Moment:
+        return Moment(
+            moment.name, *(None if one is None else one.filter(rows) for one in moment[1:])
+        )
+
+    return replace(columns, stamp=kept(columns.stamp), end=columns.end and kept(columns.end))
+
+
+def stacked(sheet: Sheet) -> Sheet:
+    """A table with a column for each time, as one with a row for each. Any other stays as it is."""
+    for pattern, heading in (
+        (rf"(?i)(?:{SPELT})", "time"),
+        (CLOCKS + r"(?: \S+)?", "time"),
+        (r"(?i)(?:h|he|hr|hour|hora|interval|period|value|p|t)?[ _]?(\d\d?)", "period"),
+    ):
+        found = {
+            n: match for n, name in enumerate(sheet.names) if (match := re.fullmatch(pattern, name))
+        }
+        texts = [match[1] if heading == "period" else match[0] for match in found.values()]
+        if heading == "period" and (
+            len(found) not in (24, 25, 48, 50, 96, 100)
+            or any(
+                ":" in "".join(_texts(one)[:9]).replace("00:00", "") for one in sheet.columns[:3]
+            )
+        ):
+            continue
+        if len(found) > 4:
+            break
+    else:
+        return sheet
+    rows, across = len(sheet.columns[0]), len(found)
+    by_row = np.arange(rows).repeat(across)
+    values = pa.chunked_array(
+        [chunk for n in found for chunk in pc.cast(sheet.columns[n], pa.string()).chunks],
+        pa.string(),
+    )
+    others = [
+        n
+        for n in range(len(sheet.names))
+        if n not in found and not words.TOTAL.search(plain(sheet.names[n]))
+    ]
+    columns = [sheet.columns[n].take(by_row) for n in others]
+    columns.append(pa.chunked_array([pa.array(texts).take(np.tile(np.arange(across), rows))]))
+    columns.append(values.take(by_row + np.tile(np.arange(across) * rows, rows)))
+    return replace(
+        sheet, names=[*(sheet.names[n] for n in others), heading, "value"], columns=columns
+    )
