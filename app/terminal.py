@@ -7,7 +7,7 @@ from time import monotonic
 
 from rich.progress import BarColumn, Progress, TextColumn
 
-from wattshed.app.printing import plain_console, print_facts, print_table
+from wattshed.app.printing import plain_console, print_table
 from wattshed.app.split_wording import (
     JOINING_KEY,
     joining_rows,
@@ -21,7 +21,6 @@ from wattshed.app.wording import (
     study_summary,
     verdict,
 )
-from wattshed.datasites.inspection import Inspection
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.results import latest_finished
 from wattshed.datasites.site import Site
@@ -35,20 +34,6 @@ from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.text import printable
 
 NOTICES_SHOWN = 10
-
-
-def print_inspection(found: Inspection) -> None:
-    columns = [f"{name} {kwh:,.2f} kWh" for name, kwh in found.column_kwh.items()]
-    print(printable(found.file))
-    print_facts(
-        {
-            "  Span": f"{found.first:%F %T} to {found.last:%F %T} UTC",
-            "  Interval": f"{found.interval_s:g} s, {found.rows:,} rows",
-            "  Mains": f"{found.import_kwh:,.2f} kWh imported, {found.export_kwh:,.2f} exported",
-            "  Other meters": ", ".join(columns) or "none",
-            "  Problems": "\n".join(found.problems) or "none",
-        }
-    )
 
 
 def print_requests(site: Site) -> None:

@@ -146,26 +146,27 @@ def approve(
         raise InputError("This study does not ask for traces. Leave out --share-traces.")
     if share_forecasts and "group_forecast" not in plan.outputs:
         raise InputError("This study makes no group forecast. Leave out --share-forecasts.")
-    scope = scope_asked(site, request)
-    if scope is None:
-        raise InputError(
-            f"This site has no readings at {plan.data.interval_s} s or finer on the days that "
-            "this study asks for. Add some with `wattshed site add`, or reject the request."
+    with site.readings_lock():
+        scope = scope_asked(site, request)
+        if scope is None:
+            raise InputError(
+                f"This site has no readings at {plan.data.interval_s} s or finer on the days that "
+                "this study asks for. Add some with `wattshed site add`, or reject the request."
+            )
+        span_s = days_asked(site, plan.data) if plan.dp_sgd else scope.span_s
+        grid_edges_s(*span_s, plan.data.interval_s)  # refuses a span too long to train on
+        days = min(days or plan.about.approval_days, plan.about.approval_days)
+        approval = Approval(
+            digest=request.digest,
+            expires_s=time.time() + days * DAY_S,
+            scope=scope,
+            traces=share_traces,
+            forecasts=share_forecasts,
+            by_rule=by_rule,
         )
-    span_s = days_asked(site, plan.data) if plan.dp_sgd else scope.span_s
-    grid_edges_s(*span_s, plan.data.interval_s)  # refuses a span too long to train on
-    days = min(days or plan.about.approval_days, plan.about.approval_days)
-    approval = Approval(
-        digest=request.digest,
-        expires_s=time.time() + days * DAY_S,
-        scope=scope,
-        traces=share_traces,
-        forecasts=share_forecasts,
-        by_rule=by_rule,
-    )
-    with site.database.transaction() as db:
-        require_room(db, request)
-        _decide(db, request, "approved", approval=approval)
+        with site.database.transaction() as db:
+            require_room(db, request)
+            _decide(db, request, "approved", approval=approval)
     return approval
 
 

@@ -20,8 +20,12 @@ def _as_written(column: pa.Array) -> pa.Array:
             return pc.cast(column, pa.int32())
     if not pa.types.is_timestamp(column.type):
         return column
-    seconds = pc.cast(pc.cast(column, pa.timestamp("s")), pa.string())
-    return pc.binary_join_element_wise(pc.replace_substring(seconds, " ", "T"), "Z", "")
+    try:
+        times = pc.cast(column, pa.timestamp("s"))
+    except pa.ArrowInvalid:
+        times = pc.cast(column, pa.timestamp("ms"))
+    texts = pc.replace_substring(pc.cast(times, pa.string()), " ", "T")
+    return pc.binary_join_element_wise(texts, "Z", "")
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

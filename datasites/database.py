@@ -83,3 +83,11 @@ class Database:
                     f"{self.path} is damaged or from another version. Restore it, or upgrade."
                 )
             yield connection
+
+    def forget_answers(self) -> None:
+        """The bytes kept for retries, and the losses, with no trace left in the file."""
+        with self.transaction() as db:
+            db.execute("DELETE FROM latest_answers")
+            db.execute("UPDATE answers SET loss = NULL")
+        with closing(sqlite3.connect(self.path, LOCK_WAIT_S)) as connection:
+            connection.execute("VACUUM")

@@ -11,6 +11,7 @@ from wattshed.datasites.estimates import OTHER, WHY_UNSPLIT, Estimates, estimate
 from wattshed.datasites.hours import history_of_load
 from wattshed.datasites.lacking import appliances_named, lacking_at
 from wattshed.datasites.readers import read_meter_file
+from wattshed.datasites.readers.answers import NO_ANSWERS, Answers
 from wattshed.datasites.readings import (
     ALL_TIME,
     JITTER,
@@ -38,10 +39,10 @@ def zone_of(source: Path, timezone: str | None) -> ZoneInfo:
     return Site(source).zone if is_site(source) else zone_named(timezone)
 
 
-def _imports(source: Path, zone: ZoneInfo) -> list[Readings]:
+def _imports(source: Path, zone: ZoneInfo, answers: Answers) -> list[Readings]:
     if is_site(source):
         return list(Site(source).store.readings([MAINS, *SUPPLIES], ALL_TIME))
-    return [read_meter_file(source, zone)]
+    return [read_meter_file(source, zone, answers)]
 
 
 def _grid(source: Path, imports: Sequence[Readings], interval_s: int) -> pd.DataFrame:
@@ -104,12 +105,13 @@ def disaggregate(
     model: Path | None = None,
     timezone: str | None = None,
     *,
+    answers: Answers = NO_ANSWERS,
     without: Iterable[str] = (),
     interval_s: int | None = None,
 ) -> Estimates:
     """With no `model`, a site uses its own, and otherwise the starting model serves."""
     path, zone = model_for(source, model, "disaggregate"), zone_of(source, timezone)
-    imports = _imports(source, zone)
+    imports = _imports(source, zone, answers)
     if interval_s and (path or interval_s not in INTERVALS_S):
         raise InputError(
             f"--interval takes one of {', '.join(map(str, INTERVALS_S))}, and only for the "

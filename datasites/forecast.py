@@ -11,6 +11,7 @@ import pandas as pd
 
 from wattshed.datasites.hours import Hours, hours_of, stored_hours
 from wattshed.datasites.readers import read_meter_file
+from wattshed.datasites.readers.answers import NO_ANSWERS, Answers
 from wattshed.datasites.readers.weather import read_weather
 from wattshed.datasites.readings import ALL_TIME, MAINS
 from wattshed.datasites.results import model_for
@@ -54,11 +55,11 @@ def _country(path: Path, given: str | None) -> str | None:
         raise InputError(f"--country {cause}.") from None
 
 
-def _read_hours(source: Path, zone: ZoneInfo, country: str | None) -> Hours:
+def _read_hours(source: Path, zone: ZoneInfo, country: str | None, answers: Answers) -> Hours:
     if is_site(source):
         hours = stored_hours(Site(source).store, ALL_TIME, zone, country)
     else:
-        readings = read_meter_file(source, zone)
+        readings = read_meter_file(source, zone, answers)
         span = readings.span_s(HOUR_S)
         hours = hours_of([readings], span, zone, country) if span else None
     if hours is None:
@@ -113,11 +114,12 @@ def forecast(
     backtest_from: str | None = None,
     country: str | None = None,
     timezone: str | None = None,
+    answers: Answers = NO_ANSWERS,
 ) -> pd.DataFrame:
     """The next `hours` after the readings. A backtest forecasts anew every `hours` instead."""
     path = model_for(source, model, "forecast") or STARTING_MODEL
     zone = Site(source).zone if is_site(source) and not timezone else zone_named(timezone)
-    read = _read_hours(source, zone, _country(path, country))
+    read = _read_hours(source, zone, _country(path, country), answers)
     if backtest_from is None:
         step = hours or DAY
         times_s = read.end_s + HOUR_S * np.arange(step)

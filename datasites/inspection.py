@@ -22,6 +22,7 @@ class Inspection(BaseModel):
     first: datetime
     last: datetime  # the start of the last interval
     end: datetime
+    timezone: str  # of its months
     interval_s: float
     rows: int
     import_kwh: float
@@ -77,8 +78,6 @@ def _problems(readings: Readings, known: Array, gap_s: float, span_s: float) -> 
 
 
 def inspect(name: str, readings: Readings, zone: ZoneInfo, meter: str = "") -> Inspection:
-    """Months are those of `zone`."""
-
     def kwh(power_w: Array) -> float:
         return round(float(np.nansum(readings.duration_s * power_w)) / JOULES_PER_KWH, 6)
 
@@ -95,6 +94,7 @@ def inspect(name: str, readings: Readings, zone: ZoneInfo, meter: str = "") -> I
         first=moment(readings.start_s[0]),
         last=moment(readings.start_s[-1]),
         end=moment(end_s),
+        timezone=zone.key,
         interval_s=readings.interval_s,
         rows=len(known),
         import_kwh=kwh(import_w),

@@ -6,6 +6,7 @@ import math
 
 from wattshed.datasites import consent
 from wattshed.datasites.mock import mock_csv
+from wattshed.datasites.readings import ROUND_INTERVALS_S
 from wattshed.datasites.requests import Request, all_requests
 from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
@@ -14,7 +15,6 @@ from wattshed.protocol.syft.client import Client, open_client
 from wattshed.protocol.syft.connection import JOBS
 from wattshed.protocol.syft.datasite import announce, drop_jobs_except, offer_dataset, received_jobs
 
-INTERVALS_S = (10, 60, 300, 900, 1800, 3600, 86_400)
 MOCK_ROWS = 1440
 MOCK_SPAN_S = 14 * 86_400
 
@@ -28,7 +28,7 @@ def _offer(site: Site, enrolment: Enrolment, client: Client) -> None:
         return
     columns, interval_s = (
         layout[0],
-        min(INTERVALS_S, key=lambda one: abs(math.log(one / max(layout[1], 1)))),
+        min(ROUND_INTERVALS_S, key=lambda one: abs(math.log(one / max(layout[1], 1)))),
     )
     steps = max(2, min(MOCK_ROWS, int(MOCK_SPAN_S / interval_s)))
     mock = mock_csv(columns, interval_s=interval_s, steps=steps, seed=[0])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -25,6 +26,7 @@ JOULES_PER_KWH = 3.6e6
 MAX_GRID_STEPS = 20_000_000
 JITTER = 1.5  # a step this much longer than its neighbours is still the same interval
 STEADY_RUN = 6  # this many equal steps in a row are an interval, not a string of gaps
+ROUND_INTERVALS_S = (10, 60, 300, 900, 1800, 3600, 86_400)
 MIN_COVERAGE = 0.5
 
 Span = tuple[float, float]  # from and until, in seconds since 1970
@@ -84,9 +86,13 @@ class Readings:
     notes: Notes = field(default_factory=Notes)
     only: str = ""  # the one phase or tariff that the mains is, if it is not the whole
 
-    @property
+    @cached_property
     def interval_s(self) -> float:
-        return round(float(np.median(self.duration_s)), 3)
+        """As the meter is set: not a multiple that missed rows make, nor a little off by jitter."""
+        short_s, usual_s = np.quantile(self.duration_s, [0.25, 0.5], method="lower")
+        usual_s = short_s if short_s and usual_s % short_s == 0 else usual_s
+        round_s = (one for one in ROUND_INTERVALS_S if abs(usual_s - one) < one / 50)
+        return round(float(next(round_s, usual_s)), 3)
 
     @property
     def end_s(self) -> Array:
@@ -99,7 +105,7 @@ class Readings:
     def within(self, span: Span) -> "Readings":
         rows = slice(*np.searchsorted(self.start_s, span))
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return Readings(self.start_s[rows], self.duration_s[rows], columns)
+        return Readings(self.start_s[rows], self.duration_s[rows], columns, only=self.only)
 
     def hidden_from(self, time_s: float, *, but: str) -> "Readings":
         """With gaps in all columns but one, from this time on."""

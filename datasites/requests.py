@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from wattshed.datasites.readings import Span
-from wattshed.datasites.site import Site
+from wattshed.datasites.site import STUDIES_FOLDER, Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.request import Files, Standing, digest_of, runnable_plan
@@ -73,7 +73,7 @@ class Request:
 
     def folder(self, site: Site) -> Path:
         """Where its results go, well away from the folders that Syft syncs."""
-        return site.folder / "studies" / f"{self.number}-{self.study}"
+        return site.folder / STUDIES_FOLDER / f"{self.number}-{self.study}"
 
     def _lapse(self) -> Literal["void", "expired"] | None:
         try:

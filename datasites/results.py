@@ -50,10 +50,9 @@ class Kept:
 
 
 def latest_finished(site: Site, task: str) -> tuple[Request, Kept] | None:
-    ended = (request for request in all_requests(site) if request.finished_s)
-    standard = (
-        one for one in ended if SHAPES_FILE not in one.files
-    )  # custom code leaves weights only
+    # Custom code leaves weights only, and `site erase` nothing.
+    kept = (one for one in all_requests(site) if (one.folder(site) / RESULTS_FILE).exists())
+    standard = (one for one in kept if one.finished_s and SHAPES_FILE not in one.files)
     finished = [one for one in standard if Kept(one.folder(site)).results().task == task]
     if not finished:
         return None

@@ -2,7 +2,9 @@
 
 import logging
 import time
+from pathlib import Path
 
+from wattshed.datasites.inbox import Inbox
 from wattshed.datasites.jobs import announce_again, sync_jobs
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.runner import Runner
@@ -19,8 +21,9 @@ log = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, watch: Path | None = None) -> None:
         self.site = site
+        self._inbox = Inbox(site, watch)
         self._runner = Runner(site)
         self._worker: Worker | None = None
         self._in_step = False
@@ -30,16 +33,19 @@ class Server:
         busy = f"{self.site.folder} is already being served. Stop the other `site serve` first."
         with only_process(self.site.folder / "serve.lock", busy):
             log.info("Serving %s. Stop with Ctrl-C.", self.site.folder)
+            log.info("Meter files put in %s are added.", self._inbox.folder)
             announce_again(self.site)
             try:
                 while True:
                     time.sleep(POLL_S if self._tend() else RETRY_S)
             finally:
+                self._inbox.stop()
                 if self._worker:
                     self._worker.stop()
 
     def _tend(self) -> bool:
-        self._in_step = sync_jobs(self.site, only_news=self._in_step)
+        added = self._inbox.tend(time.monotonic())
+        self._in_step = sync_jobs(self.site, only_news=self._in_step and not added)
         for request in all_requests(self.site):
             if self._states.get(request.number) != (state := request.state):
                 self._states[request.number] = state

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Self
 from zoneinfo import ZoneInfo
 
+from filelock import FileLock
+
 from wattshed.datasites.database import Database
 from wattshed.datasites.receipts import write_receipt
 from wattshed.datasites.store import Store
@@ -23,6 +25,7 @@ from wattshed.protocol.syft.identity import Identity, fingerprint
 from wattshed.protocol.text import decode
 
 SETTINGS_FILE = "site.json"
+STUDIES_FOLDER = "studies"
 LOG_FILE = "site.log"
 
 log = logging.getLogger(__name__)
@@ -79,6 +82,10 @@ class Site:
     @cached_property
     def identity(self) -> Identity:
         return Identity(self.folder / "keys.json")
+
+    def readings_lock(self) -> FileLock:
+        """Held to change which imports there are, or to approve a study for them."""
+        return FileLock(self.folder / "readings.lock")
 
     def masker(self, analyst: str) -> Masker:
         return Masker(self.identity.secret_for(f"masks {analyst}"))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattshed.datasites.readings import JITTER, resample
+from wattshed.datasites.readings import JITTER, Readings, resample
 from wattshed.protocol.tensors import Array
 
 SAME_WITHIN = 0.05  # two meters on one wire, or one meter at two intervals
@@ -17,6 +17,13 @@ class Spans(NamedTuple):
     start_s: Array
     end_s: Array
     values: Array
+
+    @classmethod
+    def of(cls, readings: Readings, column: str) -> "Spans":
+        next_s = np.append(readings.start_s[1:], np.inf)
+        # Durations are rounded, so an end may miss the next start by a hair.
+        end_s = np.where(readings.end_s > next_s - 0.001, next_s, readings.end_s)
+        return cls(readings.start_s, end_s, readings.columns[column])
 
     @property
     def interval_s(self) -> float:

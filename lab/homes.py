@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from wattshed.datasites.readers import is_meter_folder, read_meter_file
+from wattshed.datasites.readers import is_meter_folder, read_imports
+from wattshed.datasites.readers.answers import NO_ANSWERS, Answers, Context
 from wattshed.datasites.readings import Readings
 from wattshed.protocol.errors import InputError
 
@@ -28,12 +29,22 @@ def find_homes(data: Path) -> dict[str, list[Path]]:
     return homes
 
 
+def read_homes(
+    data: Path, zone: ZoneInfo, answers: Answers = NO_ANSWERS
+) -> Iterator[tuple[str, list[Readings]]]:
+    """The meters of a file that has several are numbered, since their own names are personal."""
+    for name, paths in find_homes(data).items():
+        by_meter: dict[str, list[Readings]] = {}
+        for one in read_imports(paths, Context(zone, answers), one_meter=False, pooling=True):
+            by_meter.setdefault(one.meter, []).append(one.readings)
+        for number, imports in enumerate(by_meter.values(), 1):
+            yield (f"{name}_{number}" if len(by_meter) > 1 else name), imports
+
+
 def homes_in(data: Path, zone: ZoneInfo) -> Iterator[list[Readings]]:
     """Each home's files, the one that counts most first."""
-    for paths in find_homes(data).values():
-        yield [read_meter_file(path, zone) for path in reversed(paths)]
+    return (imports[::-1] for _, imports in read_homes(data, zone))
 
 
-def readings_in(data: Path, zone: ZoneInfo) -> Iterator[Readings]:
-    for home in homes_in(data, zone):
-        yield from home
+def readings_in(data: Path, zone: ZoneInfo, answers: Answers = NO_ANSWERS) -> Iterator[Readings]:
+    return (one for _, imports in read_homes(data, zone, answers) for one in imports)

@@ -13,12 +13,12 @@ import numpy as np
 
 from wattshed.datasites import consent, ledger
 from wattshed.datasites.jobs import sync_jobs
-from wattshed.datasites.readers import read_meter_file
+from wattshed.datasites.readers.answers import NO_ANSWERS, Answers
 from wattshed.datasites.readings import Readings
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.results import Kept
 from wattshed.datasites.site import Site
-from wattshed.lab.homes import find_homes, readings_in
+from wattshed.lab.homes import find_homes, read_homes, readings_in
 from wattshed.lab.hosting import hosted
 from wattshed.lab.layout import MARKER_FILE, Simulation, is_simulation
 from wattshed.lab.plans import as_toml, dated_plan
@@ -41,8 +41,8 @@ class Inputs(Record):
     set_up: bool = False
 
 
-def _inputs(plan: AnyPlan, code: Files, homes: dict[str, list[Path]], zone: ZoneInfo) -> Inputs:
-    digest = hashlib.sha256(f"{plan.model_dump_json()} {code} {zone.key} {list(homes)}".encode())
+def _inputs(plan: AnyPlan, code: Files, homes: dict[str, list[Path]], read_as: str) -> Inputs:
+    digest = hashlib.sha256(f"{plan.model_dump_json()} {code} {read_as} {list(homes)}".encode())
     for source in (source for sources in homes.values() for source in sources):
         for path in filter(Path.is_file, sorted(source.iterdir()) if source.is_dir() else [source]):
             with path.open("rb") as file:
@@ -83,19 +83,18 @@ def approve_as_owner(site: Site) -> None:
 
 
 def _set_up(
-    simulation: Simulation, plan: AnyPlan, code: Files, homes: dict[str, list[Path]], zone: ZoneInfo
+    simulation: Simulation,
+    plan: AnyPlan,
+    code: Files,
+    homes: Iterable[tuple[str, list[Readings]]],
+    zone: ZoneInfo,
 ) -> None:
     """Every step that analyst and owners would take by hand, up to the approvals."""
     study = Study.create(
         simulation.study_folder, as_toml(plan), analyst_name="Simulated analyst", beside=code
     )
-    for name, paths in homes.items():
-        enrol(
-            study,
-            simulation.sites_folder / name,
-            (read_meter_file(one, zone) for one in paths),
-            zone,
-        )
+    for name, imports in homes:
+        enrol(study, simulation.sites_folder / name, imports, zone)
     submit(study)
     for site in simulation.sites():
         approve_as_owner(site)
@@ -106,28 +105,37 @@ def _clear(out: Path) -> None:
         shutil.rmtree(out / made, ignore_errors=True)
 
 
-def prepare(plan_path: Path, data: Path, out: Path, zone: ZoneInfo) -> Simulation:
+def prepare(
+    plan_path: Path, data: Path, out: Path, zone: ZoneInfo, answers: Answers = NO_ANSWERS
+) -> Simulation:
     """Make the study and its sites, or find them as the same plan and data left them."""
-    plan = dated_plan(plan_path, readings_in(data, zone), zone)
-    return prepare_plan(plan, data, out, zone, code_beside(plan_path, plan))
+    plan = dated_plan(plan_path, readings_in(data, zone, answers), zone)
+    return prepare_plan(plan, data, out, zone, code_beside(plan_path, plan), answers)
 
 
 def prepare_plan(
-    plan: AnyPlan, data: Path, out: Path, zone: ZoneInfo, code: Files | None = None
+    plan: AnyPlan,
+    data: Path,
+    out: Path,
+    zone: ZoneInfo,
+    code: Files | None = None,
+    answers: Answers = NO_ANSWERS,
 ) -> Simulation:
     homes, code, federation = find_homes(data), code or {}, plan.federation
-    if len(homes) < federation.fewest_in_a_round:
+    if (count := len(homes)) < federation.fewest_in_a_round:  # a file may hold many
+        count = sum(1 for _ in read_homes(data, zone, answers))
+    if count < federation.fewest_in_a_round:
         fix = (
             "lower federation.quorum"
-            if len(homes) < federation.quorum
+            if count < federation.quorum
             else "set federation.secure_sum = false"
         )
         raise InputError(
             f"The plan needs {federation.fewest_in_a_round} sites, and {data} has files for "
-            f"{len(homes)}. Add homes, or {fix}."
+            f"{count}. Add homes, or {fix}."
         )
     inputs, simulation, marker = (
-        _inputs(plan, code, homes, zone),
+        _inputs(plan, code, homes, f"{zone.key} {answers.model_dump_json()}"),
         Simulation(out),
         out / MARKER_FILE,
     )
@@ -138,7 +146,7 @@ def prepare_plan(
         with only_process(out / ".lock", f"Another simulation is starting in {out}. Wait for it."):
             _clear(out)  # what a kill may have left
             try:
-                _set_up(simulation, plan, code, homes, zone)
+                _set_up(simulation, plan, code, read_homes(data, zone, answers), zone)
             except BaseException:
                 _clear(out)
                 raise

@@ -11,39 +11,39 @@ from wattshed.app.commands.options import (
     MeterFiles,
     Model,
     Source,
-    Timezone,
     Weather,
     require_apart,
     require_distinct,
 )
+from wattshed.app.commands.reading import reads_meter_files
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from wattshed.datasites.readers.answers import Answers
 
-def inspect(files: MeterFiles, as_json: AsJson = False, timezone: Timezone = None) -> None:
-    """Say what meter files hold, and what is wrong with them."""
-    from wattshed.app.terminal import print_inspection
-    from wattshed.datasites import inspection
-    from wattshed.datasites.readers import read_meter_file
-    from wattshed.datasites.zones import zone_named
 
-    zone = zone_named(timezone)
-    for path in files:
-        found = inspection.inspect(str(path), read_meter_file(path, zone))
+@reads_meter_files
+def inspect(files: MeterFiles, as_json: AsJson = False, *, answers: "Answers") -> None:
+    """Say what meter files or a site hold, and what is wrong with them."""
+    from wattshed.app.inspection_terminal import print_inspection
+    from wattshed.datasites.intake import inspect_sources
+
+    for found in inspect_sources(files, answers):
         if as_json:
-            print(found.model_dump_json())
+            print(found.model_dump_json(ensure_ascii=True))
         else:
             print_inspection(found)
 
 
-def _write(table: "pd.DataFrame", out: Path) -> None:
+def write_table(table: "pd.DataFrame", out: Path) -> None:
     from wattshed.datasites.csv_output import write_csv
 
     write_csv(table, out)
     print(f"Wrote {len(table):,} rows to {out}.", file=sys.stderr)
 
 
+@reads_meter_files
 def disaggregate(
     source: Source,
     out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write the estimates.")],
@@ -61,7 +61,8 @@ def disaggregate(
     interval: Annotated[
         int | None, typer.Option(metavar="SECONDS", help="By default, as fine as the readings.")
     ] = None,
-    timezone: Timezone = None,
+    *,
+    answers: "Answers",
 ) -> None:
     """Split the mains into appliances, from the mains alone."""
     require_distinct({"--out": out, "--daily": daily, "--runs": runs}, source, model)
@@ -70,19 +71,22 @@ def disaggregate(
     from wattshed.datasites import usage
     from wattshed.datasites.disaggregate import disaggregate, zone_of
 
-    estimates = disaggregate(source, model, timezone, without=without or (), interval_s=interval)
-    by_day = usage.daily_usage(estimates, zone_of(source, timezone))
+    estimates = disaggregate(
+        source, model, answers.timezone, answers=answers, without=without or (), interval_s=interval
+    )
+    by_day = usage.daily_usage(estimates, zone_of(source, answers.timezone))
     print(f"Split in steps of {estimates.interval_s} s.", file=sys.stderr)
     print_table(energy_rows(estimates), numbers=True, stderr=True)  # --out may be standard output
     for line in filter(None, [always_on_summary(by_day), *split_notes(estimates)]):
         print(line, file=sys.stderr)
-    _write(estimates.table, out)
+    write_table(estimates.table, out)
     if daily:
-        _write(by_day, daily)
+        write_table(by_day, daily)
     if runs:
-        _write(usage.runs(estimates), runs)
+        write_table(usage.runs(estimates), runs)
 
 
+@reads_meter_files
 def forecast(
     source: Source,
     out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write the forecast.")],
@@ -99,7 +103,8 @@ def forecast(
     country: Annotated[
         str | None, typer.Option(metavar="CODE", help="For public holidays, such as CH or CH-ZH.")
     ] = None,
-    timezone: Timezone = None,
+    *,
+    answers: "Answers",
 ) -> None:
     """Forecast the mains by the hour, with a 10% to 90% band."""
     require_apart(out, source, model, weather)
@@ -112,9 +117,10 @@ def forecast(
         weather=weather,
         backtest_from=backtest_from,
         country=country,
-        timezone=timezone,
+        timezone=answers.timezone,
+        answers=answers,
     )
-    _write(table, out)
+    write_table(table, out)
 
 
 def dashboard(

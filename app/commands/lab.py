@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wattshed.app.commands.files import dashboard
-from wattshed.app.commands.options import Task, Timezone
+from wattshed.app.commands.options import Task
+from wattshed.app.commands.reading import reads_meter_files
 
 if TYPE_CHECKING:
+    from wattshed.datasites.readers.answers import Answers
     from wattshed.lab.layout import Simulation
 
 data_app = typer.Typer(help="Data to try things on.", no_args_is_help=True)
@@ -56,17 +58,19 @@ def demo(
         dashboard(out)
 
 
+@reads_meter_files
 def simulate(
     plan: Annotated[Path, typer.Argument(metavar="PLAN")],
     data: Annotated[Path, typer.Argument(metavar="DATA_DIR")],
     out: Annotated[Path, typer.Option(metavar="DIR", help=OUT_HELP)],
-    timezone: Timezone = None,
+    *,
+    answers: "Answers",
 ) -> None:
-    """Run a plan with one datasite per file or subfolder of DATA_DIR."""
+    """Run a plan with one datasite per file, subfolder or meter in DATA_DIR."""
     from wattshed.datasites.zones import zone_named
     from wattshed.lab.simulation import prepare
 
-    _run(prepare(plan, data, out, zone_named(timezone)))
+    _run(prepare(plan, data, out, zone_named(answers.timezone), answers))
 
 
 @data_app.command()

@@ -20,7 +20,7 @@ StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's 
 Source = Annotated[Path, typer.Argument(metavar="FILE|SITE")]
 MeterFiles = Annotated[
     list[Path],
-    typer.Argument(metavar="FILE...", help="CSV files, plain or gzipped, or REDD folders."),
+    typer.Argument(metavar="FILE...", help="As the utility or device gave them."),
 ]
 Model = Annotated[
     Path | None,

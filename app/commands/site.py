@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wattshed.app.commands.files import write_table
 from wattshed.app.commands.options import MeterFiles, SiteFolder, Timezone
+from wattshed.app.commands.reading import reads_meter_files
 
 if TYPE_CHECKING:
+    from wattshed.datasites.readers.answers import Answers
     from wattshed.datasites.requests import Request
     from wattshed.datasites.site import Site
 
@@ -57,20 +60,56 @@ def init(folder: SiteFolder, timezone: Timezone = None) -> None:
 
 
 @app.command()
-def add(folder: SiteFolder, files: MeterFiles, timezone: Timezone = None) -> None:
-    """Add meter files. Where they overlap, the later one counts."""
-    from wattshed.app.terminal import print_inspection
-    from wattshed.datasites.inspection import inspect
-    from wattshed.datasites.readers import read_meter_file
-    from wattshed.datasites.zones import zone_named
+@reads_meter_files
+def add(
+    folder: SiteFolder,
+    files: MeterFiles,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Drop the options remembered for such files.")
+    ] = False,
+    *,
+    answers: "Answers",
+) -> None:
+    """Add meter files. Where they overlap, the later one counts. Options are remembered."""
+    from wattshed.app.inspection_terminal import print_inspection
+    from wattshed.datasites.intake import add_files
+
+    for found in add_files(site := _site(folder), files, answers, afresh=forget):
+        print_inspection(found, "Added")
+    _synced(site)
+
+
+@app.command()
+def export(
+    folder: SiteFolder,
+    out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write them.")],
+) -> None:
+    """Write all of the site's readings to one file."""
+    from wattshed.datasites.intake import stored_table
+    from wattshed.protocol.errors import InputError
+
+    if out.is_file():
+        raise InputError(f"{out} already exists. Give --out a new file.")
+    write_table(stored_table(_site(folder)), out)
+
+
+@app.command()
+def erase(
+    folder: SiteFolder,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+) -> None:
+    """Delete all readings, results and models, and revoke every approval."""
+    from wattshed.datasites import erasing
+    from wattshed.protocol.errors import InputError
 
     site = _site(folder)
-    zone = zone_named(timezone) if timezone else site.zone
-    for path in files:
-        readings = read_meter_file(path, zone)
-        site.store.add(readings)
-        print_inspection(inspect(f"Added {path}", readings))
+    if not (yes or sys.stdin.isatty()):
+        raise InputError("This deletes all readings for good. Add --yes if you mean to.")
+    if not yes:
+        typer.confirm(f"Delete all readings and results in {folder}, for good?", abort=True)
+    erasing.erase(site)
     _synced(site)
+    print("Deleted. Keys, spent budget and receipts stay, as do your own files in any inbox.")
 
 
 @app.command()
@@ -92,11 +131,17 @@ def join(
 
 
 @app.command()
-def serve(folder: SiteFolder) -> None:
-    """Take in requests and train for approved studies, until stopped."""
+def serve(
+    folder: SiteFolder,
+    watch: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where new meter files arrive. By default SITE/inbox."),
+    ] = None,
+) -> None:
+    """Take in meter files and requests, and train for approved studies, until stopped."""
     from wattshed.datasites.serving import Server
 
-    Server(_site(folder)).run()
+    Server(_site(folder), watch).run()
 
 
 @app.command()

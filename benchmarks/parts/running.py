@@ -14,7 +14,7 @@ import tomlkit
 
 ROOT = Path(__file__).parents[2]
 WATTSHED = Path(sys.executable).with_name("wattshed")
-SAMPLE_S = 0.25
+SAMPLE_S = 0.05
 
 
 class Target(NamedTuple):
@@ -31,11 +31,11 @@ def public_data(name: str) -> Path:
     return data
 
 
-def measure(*arguments: str | Path) -> tuple[float, float]:
+def measure(*arguments: str | Path, program: Path = WATTSHED) -> tuple[float, float]:
     """Seconds, and the peak of all its processes' resident memory together, in GB."""
     started, peak = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as output:
-        process = psutil.Popen([WATTSHED, *arguments], stdout=output, stderr=subprocess.STDOUT)
+        process = psutil.Popen([program, *arguments], stdout=output, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 family = [process, *process.children(recursive=True)]
@@ -43,7 +43,7 @@ def measure(*arguments: str | Path) -> tuple[float, float]:
             time.sleep(SAMPLE_S)
         if process.returncode:
             output.seek(0)
-            sys.exit(f"{output.read()}\nFAILED: wattshed {arguments[0]} did not finish")
+            sys.exit(f"{output.read()}\nFAILED: {program.name} {arguments[0]} did not finish")
     return time.monotonic() - started, peak / 1e9
 
 

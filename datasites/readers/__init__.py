@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from wattshed.datasites.readers.answers import Answers, Context, digest
+from wattshed.datasites.readers.answers import NO_ANSWERS, Answers, Context, digest
 from wattshed.datasites.readers.choosing import listed
 from wattshed.datasites.readers.formats import sources_in
 from wattshed.datasites.readers.limits import NoReadings, Unreadable
@@ -27,6 +27,7 @@ class Import(NamedTuple):
     meter: str  # its name, where the file has several
     readings: Readings
     answers: dict[str, Answers]  # that it was read with, by kind of file
+    zone: ZoneInfo | None  # that its times were read in
 
 
 def is_meter_folder(path: Path) -> bool:
@@ -126,17 +127,19 @@ def _require_names_used(given: Answers, meters: Sequence[Meter]) -> None:
             raise InputError(f"No column is named {name!r}. Name one of {listed(labels)}.")
 
 
-def read_imports(paths: Sequence[Path], context: Context, *, one_meter: bool) -> list[Import]:
-    """Where a file holds only a phase, a tariff, the export or a plug, all are read as one."""
+def read_imports(
+    paths: Sequence[Path], context: Context, *, one_meter: bool, pooling: bool = False
+) -> list[Import]:
+    """Where a file holds only a phase, a tariff, the export or a plug, all are read as one.
+
+    That needs them known to be of `one_meter`, or of one home (`pooling`).
+    """
     found = [(path, _chosen(path, meters_in(path, context), must=one_meter)) for path in paths]
     meters = [meter for _, its in found for meter in its]
     _require_names_used(context.given, meters)
     pieces = [(str(path), meter, len(its) > 1) for path, its in found for meter in its]
-    if (
-        len(meters) == len(paths) > 1
-        and not all(one.is_whole for one in meters)
-        and (one_meter or not any(one.is_whole for one in meters))
-    ):
+    has_part = len(meters) == len(paths) > 1 and not all(one.is_whole for one in meters)
+    if has_part and (one_meter or pooling):
         for later in meters[1:]:
             meters[0].absorb(later)
         pieces = [(" + ".join(map(str, paths)), meters[0], False)]
@@ -144,12 +147,14 @@ def read_imports(paths: Sequence[Path], context: Context, *, one_meter: bool) ->
     for files, meter, among_others in pieces:
         with naming(files):
             imports.append(
-                Import(files, meter.name * among_others, readings_of(meter), meter.answers)
+                Import(
+                    files, meter.name * among_others, readings_of(meter), meter.answers, meter.zone
+                )
             )
         meter.flows.clear()
     return imports
 
 
-def read_meter_file(path: Path, zone: ZoneInfo, answers: Answers | None = None) -> Readings:
+def read_meter_file(path: Path, zone: ZoneInfo, answers: Answers = NO_ANSWERS) -> Readings:
     """`zone` is for times that name none."""
-    return read_imports([path], Context(zone, answers or Answers()), one_meter=True)[0].readings
+    return read_imports([path], Context(zone, answers), one_meter=True)[0].readings

@@ -75,6 +75,9 @@ class Answers(BaseModel):
         return earlier.model_copy(update=given | {"assigned": earlier.assigned | self.assigned})
 
 
+NO_ANSWERS = Answers()
+
+
 def _assignment(text: str) -> tuple[str, Assignment]:
     found = ASSIGNMENT.fullmatch(text[:1000])
     target = plain(found["target"]).replace(" ", "_").removesuffix("_w") if found else ""
@@ -90,8 +93,8 @@ class Context:
     """All that a reader knows beside the file."""
 
     zone: ZoneInfo  # the site's or the machine's
-    given: Answers = field(default_factory=Answers)
+    given: Answers
     remembered: Mapping[str, Answers] = field(default_factory=dict)  # by kind of file
 
     def answers_for(self, kind: str) -> Answers:
-        return self.given.over(self.remembered.get(kind, Answers()))
+        return self.given.over(self.remembered.get(kind, NO_ANSWERS))

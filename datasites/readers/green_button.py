@@ -1,4 +1,4 @@
-"""Green Button XML (NAESB ESPI): an Atom feed of usage points, reading types and interval blocks."""
+"""Green Button XML (NAESB ESPI): a feed of usage points, reading types and interval blocks."""
 
 import io
 import re
@@ -12,7 +12,8 @@ from lxml import etree
 from wattshed.datasites.readers.answers import Context
 from wattshed.datasites.readers.channels import Channel, Source, Timing
 from wattshed.datasites.readers.limits import NoReadings, Unreadable, check_span
-from wattshed.datasites.readers.meaning import Meaning, Role
+from wattshed.datasites.readers.meaning import Meaning, Role, unit_in
+from wattshed.datasites.readers.vocabulary import plain
 from wattshed.datasites.readings import Notes
 
 KIND = "Green Button"
@@ -50,12 +51,7 @@ def _entry(element: etree._Element, numbers: "array[float]") -> Entry | None:
         # Feeds mix absolute and relative links.
         href = re.sub(r"(?i)^.*/resource/|^https?://[^/]*", "", link.get("href", ""))
         links[link.get("rel", "")].append(href.strip("/"))
-    parts = () if numbers else resource.iterdescendants("{*}*")
-    facts = {
-        _name(part): (part.text or "").strip()
-        for part in parts
-        if _name(part.getparent()) not in ("interharmonic", "argument")
-    }
+    facts = {_name(part): (part.text or "").strip() for part in resource.iterdescendants("{*}*")}
     return Entry(_name(resource), links, facts, numbers)
 
 
@@ -79,7 +75,7 @@ def _entries(data: bytes) -> list[Entry]:
                 for part in element.iter("{*}start", "{*}duration", "{*}value")
             }
             numbers.extend(float(found.get(key) or "nan") for key in ("start", "ation", "value"))
-            if (earlier := element.getprevious()) is not None:
+            if (earlier := element.getprevious()) is not None and earlier.tag == element.tag:
                 element.getparent().remove(earlier)
         element.clear()
     return entries
@@ -94,7 +90,7 @@ class _Feed:
         """Where links are missing, it is the one last named."""
         earlier = [one for one in self.of_kind[kind] if self._place[one] < self._place[entry]]
         linked = (one for one in (*reversed(earlier), *self.of_kind[kind]) if one.owns(entry))
-        return next(linked, None) or (earlier or self.of_kind[kind] or [None])[-1]
+        return next(linked, None) or next(iter(earlier[::-1] or self.of_kind[kind]), None)
 
     def reading_type(self, reading: Entry | None) -> dict[str, str]:
         types, readings = self.of_kind["ReadingType"], self.of_kind["MeterReading"]
@@ -118,7 +114,7 @@ def _channel(
         raise Unreadable("a reading has no start. Export it again")
     check_span(start_s)
     role = ROLES.get(facts.get("flowDirection") or "1", Role.OTHER)
-    unit = UNITS.get(facts.get("uom", ""))
+    unit = UNITS.get(facts.get("uom", "")) or unit_in(plain(facts.get("unitOfMeasure", "")))
     is_electric = facts.get("commodity", "0") in ELECTRICITY and (
         not point or point.facts.get("kind", "0") == "0"
     )
@@ -127,7 +123,7 @@ def _channel(
     timing = Timing(start_s, None if np.isnan(duration_s).any() else start_s + duration_s)
     values = values * 10.0 ** np.clip(float(facts.get("powerOfTenMultiplier") or 0), -12, 12)
     deltas = facts.get("accumulationBehaviour") in ("4", "12")
-    label = f"{role} every {np.median(duration_s):g} s"
+    label = f"the {role} readings"
     meaning = Meaning(
         role, unit=unit, is_register=facts.get("accumulationBehaviour") in ("1", "3", "9")
     )
@@ -140,19 +136,20 @@ def read_green_button(data: bytes, context: Context) -> list[Source]:
     """A source for each interval length, since a feed may give the same days by hour and by day."""
     try:
         feed = _Feed(_entries(data))
-        blocks: dict[Entry | None, list[array[float]]] = defaultdict(list)
+        blocks: dict[Entry | None, list[Entry]] = defaultdict(list)
         for block in feed.of_kind["IntervalBlock"]:
             if block.numbers:
-                blocks[feed.owner(block, "MeterReading")].append(block.numbers)
+                blocks[feed.owner(block, "MeterReading")].append(block)
         points = feed.of_kind["UsagePoint"]
         names = [
             (one.links["self"] or [str(n)])[0].rpartition("/")[2] for n, one in enumerate(points, 1)
         ]
         channels = []
-        for reading, numbers in blocks.items():
+        for reading, its_blocks in blocks.items():
             point = reading and feed.owner(reading, "UsagePoint")
             meter = names[points.index(point)] if point else ""
-            channels.append(_channel(feed.reading_type(reading), numbers, point, meter))
+            facts = its_blocks[0].facts | feed.reading_type(reading)
+            channels.append(_channel(facts, [one.numbers for one in its_blocks], point, meter))
     except (etree.XMLSyntaxError, ValueError) as cause:
         raise Unreadable(
             f"its XML is damaged or cut off ({str(cause)[:100]}). Download it again"

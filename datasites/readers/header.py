@@ -10,13 +10,14 @@ from typing import NamedTuple
 from wattshed.datasites.readers import vocabulary as words
 from wattshed.datasites.readers.limits import MAX_COLUMNS, NoReadings, require_within
 from wattshed.datasites.readers.meaning import Role, is_unit, meaning_of
-from wattshed.datasites.readers.timestamps import COUNTED, SPELT
+from wattshed.datasites.readers.timestamps import CLOCK, COUNTED, SPELT
 
 SEPARATORS = ",;\t|"
 WITHIN_CHARACTERS = 500_000
 WITHIN_ROWS = 300
 MOST_TIMES_IN_A_ROW = 4  # with more, the row is a header whose columns are times
-TIME = re.compile(rf'(?i)(?:=")?(?:{SPELT})')
+TIME = re.compile(rf'(?i)(?:=")?(?:{SPELT})"?')
+TIME_OF_DAY = re.compile(CLOCK)
 COUNT = re.compile(COUNTED)
 NUMBER = re.compile(r"(?i)[-+\u2212]?[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?\s*(?:[km]?wh?)?")
 
@@ -63,6 +64,8 @@ def _is_reading(row: Row, *, across: bool) -> bool:
             any(NUMBER.fullmatch(cell[:80]) and not TIME.fullmatch(cell[:80]) for cell in row)
             or numbers > 1
         )
+    if numbers and TIME_OF_DAY.fullmatch(row[0]):  # under a row that gives the date
+        return True
     return numbers > 1 and any(COUNT.fullmatch(cell) for cell in row[:3])
 
 
@@ -74,6 +77,12 @@ def _understood(row: Row) -> int:
         meaning_of(cell).role != Role.UNKNOWN and not NUMBER.fullmatch(cell) for cell in cells
     )
     return 2 * timed + known + 3 * (_times_in(row) > MOST_TIMES_IN_A_ROW)
+
+
+def is_header(row: Row) -> bool:
+    """Beyond doubt, as where a second table begins."""
+    numbered = _times_in(row) or any(NUMBER.fullmatch(cell[:80]) for cell in row)
+    return not numbered and sum(map(bool, row)) > 1 and _understood(row) >= 2
 
 
 def _may_name(row: Row, reading: Row) -> bool:
@@ -107,12 +116,16 @@ def _header_row(rows: list[Row]) -> tuple[int | None, int]:
     return header, counts[header]
 
 
+def _or_earlier(earlier: str, cell: str) -> str:
+    return cell or earlier
+
+
 def _names(rows: list[Row], header: int, first: int) -> list[str]:
     """With any row of units below, and of groups above where the names alone repeat."""
     names = rows[header]
     filled = [name for name in names if name]
     if header and len(set(filled)) < len(filled) and len(rows[header - 1]) == len(names):
-        groups = accumulate(rows[header - 1], lambda earlier, cell: cell or earlier)
+        groups = accumulate(rows[header - 1], _or_earlier)
         names = [
             f"{group} {name}" if filled.count(name) > 1 else name
             for group, name in zip(groups, names, strict=True)

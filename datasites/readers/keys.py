@@ -1,5 +1,6 @@
 """The text columns of a long table that say which series a row belongs to."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ def _key(cells: pa.ChunkedArray) -> Key:
     if len(encoded.dictionary) > MAX_SERIES:
         return Key(encoded.dictionary, np.asarray(encoded.indices))
     texts = [(text or "").strip(' \t\xa0"=') for text in encoded.dictionary.to_pylist()]
+    if len(said := {text for text in texts if plain(text)}) == 1 and is_unit(unit := said.pop()):
+        texts = [unit] * len(texts)  # some rows leave it out
     first: dict[str, int] = {}
     same = np.array([first.setdefault(plain(text), n) for n, text in enumerate(texts)], np.int32)
     return Key(texts, same[np.asarray(encoded.indices)])
@@ -77,9 +80,14 @@ def _says_what_flows(name: str, key: Key) -> bool:
 
 
 def _choose(columns: dict[int, pa.ChunkedArray], names: list[str], times_s: Array) -> list[Key]:
-    chosen, spare = [], []
+    chosen, spare = list[Key](), list[Key]()
     for number, cells in columns.items():
         name = plain(names[number])
+        if re.fullmatch(r"(solar|export) flag", name):
+            key = _key(cells)
+            chosen.append(
+                key._replace(texts=["export" * (plain(text) == "true") for text in key.texts])
+            )
         if words.REMARK.search(name) or words.ZONE.search(name):
             continue
         key = _key(cells)

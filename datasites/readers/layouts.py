@@ -31,6 +31,8 @@ LAYOUTS = (
         unit="Wh",
         only="([abc] )?total act (ret )?energy",
     ),
+    Layout("Sense", ("device id", "name", "avg wattage"), only="name|kwh"),
+    Layout("EDF", ("date et heure de releve.*",), "Europe/Paris", stamps="end", day_first=True),
     Layout("Enedis", ("horodate", "valeur"), "Europe/Paris", stamps="end", day_first=True),
     Layout("Fluvius", ("(code )?ean( code)?", "regist(er|re)"), "Europe/Brussels", day_first=True),
     Layout("Netz NÖ", ("messzeitpunkt",), "Europe/Vienna", stamps="end", day_first=True),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Meter:
     notes: Notes = field(default_factory=Notes)
     answers: dict[str, Answers] = field(default_factory=dict)  # that it was read with, by kind
     labels: list[str] = field(default_factory=list)
+    zone: ZoneInfo | None = None  # that its times were read in
 
     @property
     def mains(self) -> list[Flow]:
@@ -59,6 +61,7 @@ class Meter:
         self.notes.extend(later.notes)
         self.answers |= later.answers
         self.labels += later.labels
+        self.zone = self.zone or later.zone
 
 
 def _signed(pick: Pick, spans: Spans, notes: Notes) -> Spans:
@@ -83,7 +86,8 @@ def _unnested(picks: list[Pick], flows: list[Flow], channels: list[Channel]) -> 
         found = [] if len(outer) == 1 else named(child.parent, channels)
         if not (outer or found):
             raise Unreadable(
-                f"--map nests in {child.parent!r}, which is none of {listed(one.label for one in channels)}. Name one of those"
+                f"--map nests in {child.parent!r}, which is no column. "
+                f"Name one of {listed(one.label for one in channels)}"
             )
         for n in [n for n, one in enumerate(picks) if one.channel in found] if found else outer[:1]:
             if picks[n].column != MAINS:
@@ -100,6 +104,7 @@ def _meter(name: str, channels: list[Channel], source: Source) -> Meter:
         name, answers={source.kind: source.answers}, labels=[one.label for one in channels]
     )
     meter.notes.extend(source.notes)
+    meter.zone = channels[0].timing.zone
     picks = choose(channels, source.answers)
     measures = [Measure(one.channel, source.answers, meter.notes) for one in picks]
     registers = any(one.is_register for one in measures)

@@ -12,7 +12,7 @@ from wattshed.datasites.readers.limits import Unreadable
 from wattshed.protocol.tensors import Array
 
 UNKNOWN = (
-    r"^([-–—?]*|n[/.]?[abdv]\.?|k\.a\.|nan|null|none|unknown|unavailable|missing|nodata|noct"
+    r"^([-\x{2013}\x{2014}?]*|n[/.]?[abdv]\.?|k\.a\.|nan|null|none|unknown|unavailable|missing|nodata|noct"
     r"|#[a-z/0]+[!?]?|[-+]?inf(inity)?)$"
 )
 SPACING = r"[\s'\x{2019}=\x22\x{200b}\x{feff}]"

@@ -1,5 +1,7 @@
 """Running registers: telling them from energy per interval, and differencing them safely."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -83,15 +85,8 @@ class _Register:
             spike = before + int(np.searchsorted(joules[before:fall], joules[fall], "right"))
             level = joules[fall - 1]
             back = self._return_to(level, bounds[number + 1 : number + 2 + LOW_STRETCHES])
-            dips = back is not None and (
-                self.leaps_to(back)
-                or (
-                    not restarts[fall]
-                    and (
-                        2 * (joules[back] - joules[back - 1]) >= level - joules[fall]
-                        or back - fall <= ROUNDING_ROWS
-                    )
-                )
+            dips = back > fall and (
+                self.leaps_to(back) or (not restarts[fall] and self._snaps_back(fall, back))
             )
             spikes = spike > before and self.leaps_to(spike)
             if spikes and not (dips and back - fall < fall - spike):
@@ -100,11 +95,18 @@ class _Register:
                 wrong[fall:back], mended_to = True, back
         return wrong
 
-    def _return_to(self, level: float, bounds: list[int]) -> int | None:
-        for first, end in zip(bounds, bounds[1:], strict=False):
+    def _snaps_back(self, fall: int, back: int) -> bool:
+        lost, regained = (abs(self.joules[row] - self.joules[row - 1]) for row in (fall, back))
+        return bool(
+            2 * regained >= lost or (back - fall <= ROUNDING_ROWS and lost < self.joules[fall])
+        )
+
+    def _return_to(self, level: float, bounds: list[int]) -> int:
+        """The first row within these bounds that reaches the level, or 0."""
+        for first, end in pairwise(bounds):
             if self.joules[end - 1] >= level:
                 return first + int(np.searchsorted(self.joules[first:end], level))
-        return None
+        return 0
 
     def stuck(self) -> Array:
         """Rows that repeat a count, before a leap that makes up for them."""

@@ -33,12 +33,12 @@ FIXED_OFFSET = re.compile(
 LAST_UNIT_S = (1, 60, DAY_S)  # an end may name the last second, minute or day within its interval
 
 
-def _named_zone(text: str, *, fixed: bool) -> ZoneInfo | None:
+def _named_zone(text: str) -> ZoneInfo | None:
     for name in ZONE_NAME.findall(text):
         known = (one for one in available_timezones() if one.lower() == name.lower())
         if zone := next(known, None):
             return ZoneInfo(zone)
-    if fixed and (found := FIXED_OFFSET.search(text)):
+    if found := FIXED_OFFSET.search(text):
         if not int(found[2] or 0):
             return ZoneInfo("UTC")
         if int(found[2]) <= 12:  # these zones' signs are the other way round
@@ -49,7 +49,7 @@ def _named_zone(text: str, *, fixed: bool) -> ZoneInfo | None:
 def _zone(
     sheet: Sheet, columns: TimeColumns, layout: Layout, answers: Answers, local: ZoneInfo
 ) -> tuple[ZoneInfo, str]:
-    """And a note, unless the file or its owner names it."""
+    """And a note, unless the file names it."""
     headings = [name for name in sheet.names if plain(name) and plain(name) in columns.stamp.name]
     stated = [
         str(cells.drop_null()[:1].to_pylist())
@@ -60,14 +60,12 @@ def _zone(
     above = [
         line for line in above if ZONE.search(plain(line)) or re.search(r"(?i)\btimes\b", line)
     ]
-    if answers.timezone:
-        return ZoneInfo(
-            answers.timezone
-        ), f"the times name no zone, so they are read as {answers.timezone}"
     for text in (*headings, *stated, *above):
-        if zone := _named_zone(text, fixed=True):
+        if zone := _named_zone(text):
             return zone, ""
-    if name := layout.zone or (local.key in NO_PLACE and layout.usual_zone):
+    if name := answers.timezone:
+        return ZoneInfo(name), f"the times name no zone, so they are read as {name}"
+    if name := layout.zone or (layout.usual_zone if local.key in NO_PLACE else None):
         return ZoneInfo(
             name
         ), f"the times name no zone, so they are read as {name}, as is usual for {layout.name}"
@@ -95,7 +93,9 @@ def _periods(days_s: Array, cells: pa.ChunkedArray, zone: ZoneInfo) -> tuple[Sta
 
 
 def _read(moment: Moment, day_first: DayFirst) -> Stamps:
-    cells = moment.date if moment.clock is None else joined(moment.date, moment.clock)
+    cells: pa.ChunkedArray = (
+        moment.date if moment.clock is None else joined(moment.date, moment.clock)
+    )
     if cells.null_count:
         raise Unreadable("a row has a start and no end. Mend or remove it")
     stamps = parse_stamps(cells, day_first)
@@ -178,9 +178,9 @@ class RowTimes:
 
     def _close_days(self) -> None:
         """Where 00:00 follows 23:45 under one date, it is the end of that day."""
-        steps_s = np.diff(self.seconds)
-        closing = (self.seconds[1:] % DAY_S == 0) & (steps_s == _step_s(self.seconds) - DAY_S)
-        self.seconds[1:][closing] += DAY_S
+        forwards = self.seconds if np.median(np.diff(self.seconds)) >= 0 else self.seconds[::-1]
+        falls_back = np.diff(forwards) == _step_s(forwards) - DAY_S
+        forwards[1:][falls_back & (forwards[1:] % DAY_S == 0)] += DAY_S
 
     def of(self, rows: Array | slice) -> Timing:
         """For the rows of one series."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +22,10 @@ from wattshed.datasites.readings import Notes
 
 PARQUET_MAGIC = b"PAR1"
 BLOCK_BYTES = 2**23
+FEW_ROWS = 1000
 MAX_RAGGED_ROWS = 2_000_000
 MAX_WORKBOOK_CELLS = 30_000_000
+ROW_WITHIN = rf"[\r\n].*(?:{DATE}.*\d:\d\d|\d{{10}}|\d[,;\t]-?\d.*[\r\n])"
 DATED = re.compile(rf"{DATE}|^\W*\d{{5}}")
 
 
@@ -33,6 +36,7 @@ class Sheet:
     preamble: list[Row]
     decimal: str | None  # the mark that the separator implies
     notes: Notes
+    too_wide: tuple[int, Unreadable] | None = None  # the first row with cells past the header's
 
     def take(self, rows: pa.Array) -> None:
         """Column by column, so that the table is never held twice."""
@@ -46,34 +50,33 @@ def _too_wide(row: str, cells: int, names: int) -> Unreadable:
     )
 
 
-def _with_ragged(table: pa.Table, ragged: dict[int, str], header: Header) -> pa.Table:
-    """Puts back the rows that have fewer cells than the rest, or more that are empty."""
-    fitted = []
-    for text in ragged.values():
-        row = next(csv.reader([text], delimiter=header.separator), [])
-        if any(cell.strip() for cell in row[header.width :]) and DATED.search(text):
-            raise _too_wide(text, len(row), header.width)
-        fitted.append(
-            [cell or None for cell in row[: header.width]] + [None] * (header.width - len(row))
-        )
-    extra = pa.table(list(zip(*fitted, strict=True)), schema=table.schema)
+def _with_ragged(
+    table: pa.Table, ragged: dict[int, str], header: Header
+) -> tuple[pa.Table, tuple[int, Unreadable] | None]:
+    """Puts back the rows that have fewer cells than the rest, or more."""
+    fitted, too_wide, width = [], None, header.width
+    for number, text in ragged.items():
+        row = next(csv.reader([text[:100_000]], delimiter=header.separator), [])
+        if not too_wide and any(cell.strip() for cell in row[width:]) and DATED.search(text):
+            too_wide = number - 1, _too_wide(text, len(row), width)
+        fitted.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
     places = np.fromiter(ragged, int) - 1 - np.arange(len(ragged))
-    if places[0] >= len(table):
-        return pa.concat_tables([table, extra])
-    order = np.insert(np.arange(len(table)), places, len(table) + np.arange(len(ragged)))
-    return pa.concat_tables([table, extra]).take(order)
+    extra = pa.table([*zip(*fitted, strict=True)], schema=table.schema)
+    if len(ragged) > FEW_ROWS:
+        order = np.insert(np.arange(len(table)), places, len(table) + np.arange(len(ragged)))
+        return pa.concat_tables([table, extra]).take(order), too_wide
+    runs = enumerate(pairwise([0, *places, len(table)]))  # slices copy nothing
+    pieces = (piece for n, (first, end) in runs for piece in (table[first:end], extra[n : n + 1]))
+    return pa.concat_tables(pieces), too_wide
 
 
 def _require_closed_quotes(table: pa.Table) -> None:
+    """Or one cell would swallow the rows below it."""
     for cells in table.columns:
-        swallowed = cells.filter(
-            pc.match_substring_regex(
-                cells, rf"[\r\n].*{DATE}.*\d:\d\d|[\r\n](?s:.*)[\r\n](?s:.*)\d[\r\n]"
-            )
-        )
+        swallowed = cells.filter(pc.match_substring_regex(cells, ROW_WITHIN))
         if len(swallowed):
             raise Unreadable(
-                f"the quotation mark before {swallowed[0].as_py()[:30]!r} is never closed. Remove it"
+                f"the quote before {swallowed[0].as_py()[:30]!r} is never closed. Remove it"
             )
 
 
@@ -111,8 +114,7 @@ def text_sheet(start: str, content: bytes) -> Sheet:
     last = len(table) + len(ragged)
     if last in ragged and not content.endswith((b"\n", b"\r")) and DATED.search(ragged.pop(last)):
         notes.repair("the last row is cut off, and is left out")
-    if ragged:
-        table = _with_ragged(table, ragged, header)
+    table, too_wide = _with_ragged(table, ragged, header) if ragged else (table, None)
     names = (header.names + [""] * header.width)[: header.width]
     for cells in table.columns[len(header.names) :] if header.names else ():
         if pc.any(pc.match_substring_regex(cells, r"^\s*\d+\s*$")).as_py():
@@ -121,7 +123,7 @@ def text_sheet(start: str, content: bytes) -> Sheet:
             )
             raise _too_wide(row, header.width, len(header.names))
     decimal = {",": ".", ";": ","}.get(header.separator)
-    return Sheet(names, table.columns, header.preamble, decimal, notes)
+    return Sheet(names, table.columns, header.preamble, decimal, notes, too_wide)
 
 
 def _as_text(cell: object) -> object:

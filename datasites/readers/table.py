@@ -22,20 +22,14 @@ from wattshed.datasites.readers.numbers import (
     parse_numbers,
 )
 from wattshed.datasites.readers.row_times import RowTimes
+from wattshed.datasites.readers.shapes import NO_ROWS, keep_dated, stacked
 from wattshed.datasites.readers.sheets import Sheet
-from wattshed.datasites.readers.time_columns import (
-    TimeColumns,
-    dated_rows,
-    find_time_columns,
-    only_rows,
-    stacked,
-)
+from wattshed.datasites.readers.time_columns import find_time_columns
 from wattshed.datasites.readers.timestamps import spread_sample
 from wattshed.datasites.readers.vocabulary import plain
 from wattshed.datasites.readings import CONDITIONS
 
 DURATION = "duration_s"
-NO_ROWS = "there are no readings under its header. Export a period that has some"
 
 
 def _own_name(heading: str) -> str:
@@ -63,41 +57,11 @@ def _unit_above(preamble: list[Row]) -> str | None:
 
 def _role_above(preamble: list[Row]) -> Role | None:
     """A cell such as "Production" may be all that tells a file of export from one of import."""
-    meanings = [meaning_of(cell) for row in preamble for cell in row if 0 < len(cell) < 40]
-    roles = {one.role for one in meanings if not one.strange} - {Role.BARE, Role.OTHER}
-    # "Export" alone, as a title, is about the file.
-    titled = any(
-        plain(cell) in ("export", "data export", "exported") for row in preamble for cell in row[:1]
-    )
-    outward = roles and roles <= {Role.EXPORT, Role.GENERATION, Role.SOLAR}
-    return (
-        min(roles)
-        if outward
-        and not titled
-        and not any(re.search(r"(?i)export", cell) for row in preamble for cell in row)
-        else None
-    )
-
-
-def _keep_dated(sheet: Sheet, times: TimeColumns) -> TimeColumns:
-    dated = dated_rows(times.stamp)
-    if not pc.any(dated).as_py():
-        raise NoReadings(NO_ROWS)
-    if pc.all(dated).as_py():
-        return times
-    undated = [
-        cells.filter(pc.invert(dated))
-        for n, cells in enumerate(sheet.columns)
-        if n not in times.used
-    ]
-    numbered = [
-        pc.sum(pc.match_substring_regex(pc.cast(cells, pa.string()), r"^\W*\d")).as_py() or 0
-        for cells in undated
-    ]
-    if any(numbered):
-        sheet.notes.repair(f"{max(numbered):,} rows have no time and are left out")
-    sheet.take(dated)
-    return only_rows(times, dated)
+    cells = [plain(cell) for row in preamble for cell in row if len(cell.split()) <= 3]
+    # In a title, "export" is about the file.
+    roles = {meaning_of(re.sub(r"\bexport\w*", "", cell)).role for cell in cells}
+    outward = roles & {Role.EXPORT, Role.GENERATION}
+    return min(outward) if outward and not roles & {Role.IMPORT, Role.USE} else None
 
 
 def _holds_values(name: str, cells: pa.ChunkedArray, layout: Layout) -> bool:
@@ -152,8 +116,8 @@ def read_table(sheet: Sheet, context: Context) -> Source:
         raise NoReadings(NO_ROWS)
     sheet = sheet if layout is OWN else stacked(sheet)
     kind = digest(" ".join(sorted(map(plain, sheet.names))))
+    times = keep_dated(sheet, find_time_columns(sheet))
     answers, names = context.answers_for(kind), sheet.names
-    times = _keep_dated(sheet, find_time_columns(sheet))
     row_times = RowTimes(sheet, times, layout, answers, context.zone)
     rest = {n: cells for n, cells in enumerate(sheet.columns) if n not in times.used}
     sheet.columns.clear()

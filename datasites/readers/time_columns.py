@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,11 +14,10 @@ from wattshed.datasites.readers.sheets import Sheet
 from wattshed.datasites.readers.timestamps import CLOCK, COUNTED, DATE, SPELT, spread_sample
 from wattshed.datasites.readers.vocabulary import plain
 
-DASH = r"\s*(?:-|–|to|bis|tot|à)\s*"
-CLOCKS = rf"(?i)({CLOCK})(?:{DASH}({CLOCK}))?(?: uhr)?"
+DASH = "\\s*(?:-|\N{EN DASH}|to|bis|tot|à)\\s*"
+CLOCKS = rf"{CLOCK}(?:{DASH}{CLOCK})?(?: uhr)?"
 RANGE = rf"(?i)^(?P<start>.*{CLOCK}(?:z|[-+]\d\d:\d\d)?){DASH}(?P<end>(?:{DATE}[t, ]+)?{CLOCK}\S*)$"
 MIDNIGHT = r"[T ]0?0:00(:00(\.0+)?)?$"
-LOOKS_LIKE_A_TIME = r"\d:\d\d|\d[-/.]\d+[-/.]\d|\d{4}|^\W*\d"
 YEAR_MONTH_DAY = ("year|jahr|annee|jaar|ano", "month|monat|mois|maand|mes", "day|tag|jour|dag|dia")
 
 
@@ -39,7 +37,7 @@ class TimeColumns:
     used: set[int]
 
 
-def _texts(cells: pa.ChunkedArray) -> list[str]:
+def sample_texts(cells: pa.ChunkedArray) -> list[str]:
     sample = spread_sample(cells).drop_null()
     sample = sample if len(sample) else cells.drop_null()[:50]
     return [
@@ -53,7 +51,7 @@ def _mostly(pattern: str, texts: list[str]) -> bool:
 
 
 def _kind(name: str, cells: pa.ChunkedArray) -> str | None:
-    texts, named = _texts(cells), words.TIME.search(name) and not unit_in(name)
+    texts, named = sample_texts(cells), words.TIME.search(name) and not unit_in(name)
     if words.REMARK.search(name) or words.CONNECTION.search(name) or words.METER.search(name):
         return None
     if _mostly(CLOCKS, texts):
@@ -89,12 +87,14 @@ def _day_alone(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """None if it has a time of day. Spreadsheets give a bare date as midnight."""
     if any(
         ":" in re.sub(MIDNIGHT, "", text) or (len(text) > 9 and text.isdigit())
-        for text in _texts(cells)
+        for text in sample_texts(cells)
     ):
         return None
     cells = pc.cast(cells, pa.string())
     return (
-        pc.replace_substring_regex(cells, MIDNIGHT, "") if ":" in "".join(_texts(cells)) else cells
+        pc.replace_substring_regex(cells, MIDNIGHT, "")
+        if ":" in "".join(sample_texts(cells))
+        else cells
     )
 
 
@@ -114,7 +114,7 @@ def is_start(moment: Moment) -> bool:
 def _halves(moment: Moment) -> list[Moment]:
     """A cell such as 00:00 - 00:15 gives a start and an end."""
     cells = moment.date if moment.clock is None else moment.clock
-    found = [match for text in _texts(cells) if (match := re.match(RANGE, text[:100]))]
+    found = [match for text in sample_texts(cells) if (match := re.match(RANGE, text[:100]))]
     # An offset from UTC looks the same, but hardly changes.
     is_offset = (
         all(re.search(r"\d-\d\d:\d\d$", one[0]) for one in found)
@@ -161,17 +161,26 @@ def _moments(
     return [half for moment in moments for half in _halves(moment)]
 
 
+def _variety(moment: Moment) -> int:
+    parts = [sample_texts(cells) for cells in moment[1:] if cells is not None]
+    return len(set(zip(*parts, strict=False)))
+
+
 def _best(moments: list[Moment]) -> Moment | None:
-    """The one that varies most, and of equals the one that names its zone."""
+    """Rather one that names its zone."""
 
-    def rank(moment: Moment) -> tuple[int, bool]:
-        parts = [_texts(cells) for cells in moment[1:] if cells is not None]
-        zoned = re.search(r"\b(utc|gmt)\b", moment.name) or re.search(
-            r"(Z|[-+]\d\d:?\d\d|^1\d{9,})$", parts[0][0]
-        )
-        return len(set(zip(*parts, strict=False))) // 10, bool(zoned)
+    def is_zoned(moment: Moment) -> bool:
+        first = "" if moment.date is None else sample_texts(moment.date)[0]
+        in_utc = re.search(r"\b(utc|gmt)\b", moment.name)
+        return bool(in_utc or re.search(r"Z$|:\d\d ?[-+]\d\d:?\d\d$|^1\d{9}", first))
 
-    return max(moments, key=rank, default=None)
+    return max(moments, key=is_zoned, default=None)
+
+
+def _dates_among_clocks(cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """A row with a date may stand over that day's times."""
+    is_date = pc.match_substring_regex(cells, f"^{DATE}$")
+    return pc.if_else(is_date, cells, None), pc.if_else(is_date, None, cells)
 
 
 def find_time_columns(sheet: Sheet) -> TimeColumns:
@@ -187,7 +196,15 @@ def find_time_columns(sheet: Sheet) -> TimeColumns:
             "date",
             joined(*(_trimmed(all_cells[n]) for n in apart), by="-"),
         )
+    if list(kinds.values()) == ["clock"]:
+        (number,), added = kinds, len(names)
+        columns[added], columns[number] = _dates_among_clocks(columns[number])
+        if columns[added].null_count < len(columns[added]):
+            names, kinds[added] = [*names, ""], "date"
     moments = _moments(names, columns, kinds)
+    # Some files repeat on every row the period that was asked for, or the day it was read.
+    most = max(map(_variety, moments), default=0)
+    moments = [one for one in moments if one.date is None or 2 * _variety(one) >= most]
     end = _best([one for one in moments if is_end(one)])
     stamp = _best([one for one in moments if is_start(one) and one.date is not None])
     stamp = stamp or _best([one for one in moments if not _side(one.name)])
@@ -205,10 +222,10 @@ def dated_rows(stamp: Moment) -> pa.ChunkedArray:
     dated = pc.is_valid(stamp.date)
     for cells in stamp[1:]:
         if cells is not None and pa.types.is_string(cells.type):
-            pattern = (
-                LOOKS_LIKE_A_TIME if cells is not stamp.date else rf"(?i)^\W*\d|^{SPELT}$|\d:\d\d"
-            )
-            dated = pc.and_(dated, pc.fill_null(pc.match_substring_regex(cells, pattern), False))
+            timelike = pc.ascii_is_decimal(pc.utf8_slice_codeunits(cells, 0, 1))
+            if not pc.all(timelike).as_py():
+                timelike = pc.or_(timelike, pc.match_substring_regex(cells, f"(?i)^{SPELT}$"))
+            dated = pc.and_(dated, pc.fill_null(timelike, False))
     return dated
 
 
@@ -219,44 +236,3 @@ def only_rows(columns: TimeColumns, rows: pa.ChunkedArray) -> TimeColumns:
         )
 
     return replace(columns, stamp=kept(columns.stamp), end=columns.end and kept(columns.end))
-
-
-def stacked(sheet: Sheet) -> Sheet:
-    """A table with a column for each time, as one with a row for each. Any other stays as it is."""
-    for pattern, heading in (
-        (rf"(?i)(?:{SPELT})", "time"),
-        (CLOCKS + r"(?: \S+)?", "time"),
-        (r"(?i)(?:h|he|hr|hour|hora|interval|period|value|p|t)?[ _]?(\d\d?)", "period"),
-    ):
-        found = {
-            n: match for n, name in enumerate(sheet.names) if (match := re.fullmatch(pattern, name))
-        }
-        texts = [match[1] if heading == "period" else match[0] for match in found.values()]
-        if heading == "period" and (
-            len(found) not in (24, 25, 48, 50, 96, 100)
-            or any(
-                ":" in "".join(_texts(one)[:9]).replace("00:00", "") for one in sheet.columns[:3]
-            )
-        ):
-            continue
-        if len(found) > 4:
-            break
-    else:
-        return sheet
-    rows, across = len(sheet.columns[0]), len(found)
-    by_row = np.arange(rows).repeat(across)
-    values = pa.chunked_array(
-        [chunk for n in found for chunk in pc.cast(sheet.columns[n], pa.string()).chunks],
-        pa.string(),
-    )
-    others = [
-        n
-        for n in range(len(sheet.names))
-        if n not in found and not words.TOTAL.search(plain(sheet.names[n]))
-    ]
-    columns = [sheet.columns[n].take(by_row) for n in others]
-    columns.append(pa.chunked_array([pa.array(texts).take(np.tile(np.arange(across), rows))]))
-    columns.append(values.take(by_row + np.tile(np.arange(across) * rows, rows)))
-    return replace(
-        sheet, names=[*(sheet.names[n] for n in others), heading, "value"], columns=columns
-    )

@@ -32,6 +32,8 @@ _SIGNS = (
     (_OBIS + r"1\.(?:[579]|29)\.0\b|(?<!\w)(?:[ap]\+|\+[ap])(?!\w)", " import "),
     (_OBIS + r"2\.(?:[579]|29)\.0\b|(?<!\S)(?:[ap]-|-[ap])(?![^\s)])", " export "),
     (_OBIS + r"[3-8]\.(?:[5789]|29)\.\d\b", " reactive "),
+    (r"#e(\d)\b", r" import t\1"),  # Australian registers
+    (r"#b(\d)\b", r" export t\1"),
     (r"(?<![a-z])p1[\W_]meter", " meter "),  # a port, not a tariff
 )
 
@@ -59,7 +61,8 @@ NOT_ELECTRICITY = _any(
     r"temp, temperatu\w*, degrees, humidity, carbon, emissions?, signal, rssi, wifi, uptime",
     r"max, maxim\w*, min(?= [a-z])(?! (?:k?wh?|interval|usage|cons\w*)\b), minim\w*, kwp",
     r"forecast\w*, predict\w*, prognose, prevision, yesterday, previous, vorjahr",
-    r"self consum\w*, eigen\w*, auto ?cons\w*, zelfverbruik, direct\w*, direkt\w*",
+    r"self consum\w*, eigen\w*, auto ?cons\w*, zelfverbruik, direct(?:ly)?, direkt\w*",
+    r"restnetz\w*, anteil",
 )
 OTHER_FUEL = _any(r"\w*gas\w*, gaz, water, \w*wasser, eau, agua, m3, therms?, ccf, gj, litres?")
 
@@ -67,7 +70,7 @@ EXPORT = _any(
     r"export\w*, inject\w*, inyec\w*, \w*einspeis\w*, eingespeist\w*, terug\w*, return\w*, ret",
     r"feed ?in, fed in\w*, to (?:the )?grid, received, reverse, surplus, ue?berschuss\w*",
     r"vertid[ao]s?, excedent\w*, rue?ck(?:liefer|speis)\w*, abgabe, sold, outflow, saliente",
-    r"^as(?= kwh)",
+    r"refoul\w*, ^as(?= kwh)",
 )
 IMPORT = _any(
     r"import\w*, off ?take, \w*bezug\w*, bezogen\w*, \w*afname, (?:ge)?lever\w*, prelev\w*",
@@ -77,7 +80,7 @@ IMPORT = _any(
 NET = _any(r"net, netto, nette, neto, saldo")
 GRID = _any(r"mains?, grid, netz, reseau, aggregate, hausanschluss")
 USE = _any(
-    r"consum\w*, consom\w*, conso, usage, used?, \w*verbrauch\w*, \w*verbruik\w*, load",
+    r"consum\w*, consom\w*, conso?, \w*usage, used?, \w*verbrauch\w*, \w*verbruik\w*, load",
     r"lastgang, total\w*, totaal\w*, gesamt\w*, house, home, household, whole, haus, maison",
     r"huis, casa, site, building",
 )
@@ -85,10 +88,13 @@ TOTAL = _any(r"total\w*, totaal\w*, gesamt\w*, summe?")
 SOLAR = _any(
     r"solar\w*, pv, photovolt\w*, solaires?, zonne\w*, fotovolt\w*, inverter, wechselrichter"
 )
-GENERATION = _any(r"produ[ck]\w*, generat\w*, genera[cd]\w*, \w*erzeug\w*, opwek\w*, yield, ertrag")
+GENERATION = _any(
+    r"prod, produ[ck]\w+(?<!product), generat\w*, genera[cd]\w*, \w*erzeug\w*, opwek\w*, yield",
+    r"ertrag",
+)
 BATTERY = _any(r"batter\w*, bateria, akku, \w*accu, powerwall, speicher, storage(?! heat)")
-DISCHARGE = _any(r"discharg\w*, entlad\w*, decharge\w*, ontla\w*, descarga\w*, out, from")
-CHARGE = _any(r"charg\w*, (?:be|ge|op)?lad\w*, carga\w*, in(?! k?wh?\b), to")
+DISCHARGE = _any(r"discharg\w*, \w*entlad\w*, decharge\w*, ontla\w*, descarga\w*, out, from")
+CHARGE = _any(r"charg\w*, \w*lad(?:en|ung|ing), carga\w*, in(?! k?wh?\b), to")
 
 # The first that fits counts.
 APPLIANCES = {
@@ -123,7 +129,8 @@ APPLIANCES = {
 
 PHASE = _any(r"(?:phase|fase|leg|line) ?[abc123], l[123], (?<=mains )[abc123], (?<=main )[12]")
 TARIFF = _any(
-    r"(?:super )?(?:off|on|mid|part) ?peak, peak, shoulder, controlled load(?: ?\d)?, general",
+    r"(?:super )?(?:off|on|mid|part) ?peak, peak, shoulder, controlled ?load(?: ?\d)?",
+    r"general(?:usage)?",
     r"(?:tarif\w*|rate|tier) ?\d, [tp][1-6], ht, nt, h[pc](?: ?[a-z]{0,2}[bhr])?",
     r"(?:heures? )?(?:pleines?|creuses?), (?:hoch|nieder|dal|piek|normaal|dag|nacht)(?:tarie?f)?",
     r"day, night, tag, jour, nuit, low, high, normal, laag, hoog, punta, llano, valle",
@@ -147,12 +154,14 @@ START = _any(
     r"start\w*, begin\w*, from, von, ab, debut, du, de(?= date| heure), van, vanaf, desde, inicio"
 )
 END = _any(
-    r"end, ende, ending, \w*ende, endzeit\w*, until, to, bis, fin, final, au, jusqu\w*, tot, eind\w*, hasta"
+    r"end, ende, ending, \w+ende, endzeit\w*, until, to, bis, fin, final, au, jusqu\w*, tot",
+    r"eind\w*, hasta",
 )
 PERIOD_NUMBER = _any(r"hour, hr, he, hora, heure, stunde, uur, period\w*, interval\w*, slot")
 ZONE = _any(r"time ?zone, zeitzone, fuseau\w*, tijdzone, tz, utc offset")
 WEEKDAYS = _any(
-    r"(?:mon|tue|wed|thu|fri|sat|sun)(?:s|r|rs|[a-z]*day)?, (?:mo|di|mi|do|fr|sa|so|ma|wo|vr|za|zo)",
+    r"(?:mon|tue|wed|thu|fri|sat|sun)(?:s|r|rs|[a-z]*day)?",
+    r"mo, di, mi, do, fr, sa, so, ma, wo, vr, za, zo",
     r"\w+tag, mittwoch, \w+dag, \w+di, dimanche, lunes, martes, miercoles, jueves, viernes",
     r"sabado, domingo, de, of, at, um",
 )

@@ -1,0 +1,25 @@
+"""Deleting a site's readings, and all that it worked out from them."""
+
+import shutil
+
+from wattshed.datasites import consent
+from wattshed.datasites.intake import ANSWERS_FILE
+from wattshed.datasites.lacking import LACKING_FILE
+from wattshed.datasites.requests import all_requests
+from wattshed.datasites.site import LOG_FILE, STUDIES_FOLDER, Site
+
+REASON = "The owner deleted the readings."
+
+
+def erase(site: Site) -> None:
+    """The ledger and receipts stay, or adding the same days again would bring new budget."""
+    with site.readings_lock():
+        for request in all_requests(site):
+            if request.decision == "approved":
+                consent.revoke(site, request, REASON)
+        site.database.forget_answers()
+        for folder in (site.store.folder, site.folder / STUDIES_FOLDER):
+            if folder.exists():
+                shutil.rmtree(folder)
+        for name in (ANSWERS_FILE, LACKING_FILE, LOG_FILE):
+            (site.folder / name).unlink(missing_ok=True)
