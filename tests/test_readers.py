@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import UTC
 
 from wattshed.datasites.inspection import inspect
-from wattshed.datasites.readers import limits, read_meter_file
+from wattshed.datasites.readers import read_meter_file
 from wattshed.datasites.zones import zone_named
 from wattshed.protocol.errors import InputError
 
@@ -65,25 +65,24 @@ def test_a_file_reads_the_same_however_it_was_saved(
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "no header row"),
-        ("time,power\n2025-01-01,3\n", "no header row with the columns timestamp and mains_w"),
+        ("", "no table"),
+        ("time,power\n2025-01-01,3\n", "--unit"),
         (HEADER, "no readings"),
         (rows(["2025-01-01T00:00Z"]), "fewer than two"),
-        (rows(["2025-01-01T00:00Z", "2025-01-01T00:01Z"], ""), "no mains_w values"),
+        (rows(["2025-01-01T00:00Z", "2025-01-01T00:01Z"], ""), "no values for the mains"),
         (rows(["2025-01-01T00:00Z", "2025-01-01T00:01Z"], "lots"), "mains_w holds 'lots'"),
         (rows(["2025-01-01T00:00Z", "2025-01-01T00:01Z"], "1,5"), "has 3 cells"),
         (rows(["2025-01-01T00:00Z", "2025-01-01T00:01Z"], '"1,500"'), "thousands separator"),
         ("timestamp;mains_w\n2025-01-01;1.500\n2025-01-02;900\n", "thousands separator"),
         (rows(["01/02/2025 00:00", "01/02/2025 00:01"]), "day or the month"),
         (rows(["2025-01-01T00:00Z", "2025-13-01T00:00Z"]), "cannot read the time '2025-13-01"),
-        (rows(["00:00", "00:30"]), "cannot read the time"),
-        (rows(["45000.5", "45000.6"]), "cannot read the time"),
+        (rows(["00:00", "00:30"]), "no column of dates"),
         (rows(["1970-01-01T00:00Z", "2025-01-01T00:00Z"]), "over 30 years"),
         (rows(["9999-01-01T00:00Z", "9999-01-01T00:01Z"]), "wrong date"),
         (HEADER + "2025-01-01,1\n2025-01-01,2\n2025-01-02,2\n", "two rows give different"),
         ("timestamp,mains_w,Mains_W\n2025-01-01,1,2\n", "two columns are named mains_w"),
-        ("timestamp,mains_w" + ",x" * 99 + "\n", "over 64 columns"),
-        (gzip.compress(rows(range(999)).encode())[:-30], "cut-off gzip"),
+        (HEADER + '2025-01-01 00:00,"1\n2025-01-01 00:01,2\n', "never closed"),
+        (gzip.compress(rows(range(999)).encode())[:-30], "cut-off archive"),
         (np.random.default_rng(0).bytes(4000), "not text"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
@@ -95,13 +94,6 @@ def test_a_bad_file_gets_one_line_that_names_it_and_the_cause(tmp_path, content,
     assert "\n" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch, pack):
-    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10_000)
-    with pytest.raises(InputError, match="Split it"):
-        read(tmp_path, pack(b"0" * 20_000))
-
-
 @pytest.mark.parametrize(("day", "hours"), [("2025-03-30", 23), ("2025-10-26", 25)])
 @pytest.mark.parametrize("order", [1, -1])
 def test_local_times_keep_their_place_when_the_clocks_change(tmp_path, day, hours, order):
@@ -110,7 +102,7 @@ def test_local_times_keep_their_place_when_the_clocks_change(tmp_path, day, hour
     readings = read(tmp_path, HEADER + "".join(lines[::order]), zone_named("europe/paris"))
     assert readings.start_s.tolist() == [time.timestamp() for time in times]
     assert readings.columns["mains_w"].tolist() == list(range(hours))
-    assert "Europe/Paris" in readings.problems[0]
+    assert "Europe/Paris" in readings.notes.assumed[0]
 
 
 def test_gaps_stay_gaps_and_each_span_keeps_its_interval(tmp_path):
@@ -118,10 +110,10 @@ def test_gaps_stay_gaps_and_each_span_keeps_its_interval(tmp_path):
     by_minute = pd.date_range("2025-01-01 12:00", periods=120, freq="min", tz="UTC")
     times = [*hourly, *by_minute.delete([30, *range(60, 89)])]
     content = rows([*times, times[-1]]) + "Total,99\n"
-    found = inspect("file", read(tmp_path, content))
+    found = inspect("file", read(tmp_path, content), UTC)
     assert (found.import_kwh, found.interval_s, found.last) == (13.5, 60, by_minute[-1])
     assert found.gap_share == pytest.approx(0.5 / 14)
-    assert len(found.problems) == 3
+    assert len(found.problems) == 4
 
 
 def write_redd(folder, labels, watts):
@@ -136,7 +128,7 @@ def write_redd(folder, labels, watts):
 def test_redd_circuits_of_one_kind_are_summed(tmp_path, mains, kwh):
     labels = ["mains", "mains", "lighting", "lighting", "dishwaser", "oven"]
     write_redd(tmp_path, labels, mains | {3: 20, 4: 30, 5: 100, 6: 150})
-    found = inspect("house", read_meter_file(tmp_path, UTC))
+    found = inspect("house", read_meter_file(tmp_path, UTC), UTC)
     assert found.import_kwh == pytest.approx(kwh, rel=2e-3)
     assert found.column_kwh == pytest.approx({"lights_w": 0.05, "dishwasher_w": 0.1}, rel=2e-3)
     assert any("sum of the circuits" in problem for problem in found.problems) == (not mains)
@@ -152,9 +144,9 @@ def test_a_damaged_redd_channel_is_named(tmp_path, content):
 
 def test_real_redd_files_read_as_pandas_reads_them(public_data):
     path = public_data / "redd" / "house_5.csv.gz"
-    found = inspect("house", read_meter_file(path, UTC))
+    found = inspect("house", read_meter_file(path, UTC), UTC)
     assert found.import_kwh == pytest.approx(pd.read_csv(path)["mains_w"].sum() * 3 / 3.6e6)
 
-    raw = inspect("house", read_meter_file(public_data / "redd-raw" / "house_5", UTC))
+    raw = inspect("house", read_meter_file(public_data / "redd-raw" / "house_5", UTC), UTC)
     assert len(raw.column_kwh) == 5
     assert 0 < sum(raw.column_kwh.values()) < raw.import_kwh

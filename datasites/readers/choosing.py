@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from wattshed.protocol.tensors import Array
 SOLAR, BATTERY = SUPPLIES
 IGNORE = "ignore_w"
 RANKS = {Role.IMPORT: 5, Role.GRID: 4, Role.NET: 3, Role.USE: 2, Role.BARE: 1, Role.UNKNOWN: 0}
+TARIFFED = (Role.IMPORT, Role.USE, Role.EXPORT)
 FINER_BY = 4  # power is preferred to energy only where it is this much finer
 SHOWN = 8
 
@@ -71,7 +73,7 @@ def _rows(channels: Sequence[Channel]) -> int:
 def _one_of(rivals: list[Channel], fix: str) -> Channel:
     """Of channels that claim the same thing."""
     best = [one for one in rivals if _rank(one) == max(map(_rank, rivals))]
-    finest = [one for one in best if _rows([one]) * 2 > _rows(best)]
+    finest = [one for one in best if _rows([one]) * 2 >= _rows(best)]
     if not all(np.array_equal(one.values, finest[0].values, equal_nan=True) for one in finest):
         raise Unreadable(f"cannot tell which of {listed(one.label for one in finest)} {fix}")
     return finest[0]
@@ -80,6 +82,35 @@ def _one_of(rivals: list[Channel], fix: str) -> Channel:
 def _covered_s(channels: Sequence[Channel]) -> float:
     known: list[Array] = [one.timing.times_s[np.isfinite(one.values)] for one in channels]
     return max((float(np.nanmax(one) - np.nanmin(one)) for one in known if len(one)), default=0)
+
+
+def _take_turns(channels: list[Channel]) -> bool:
+    """As tariffs do, whatever they are called: where one has a value, the others have none."""
+    if len(channels) < 2 or any(one.is_state for one in channels):
+        return False
+    active_s = [np.unique(one.timing.times_s[np.abs(one.values) > 0]) for one in channels]
+    all_s = np.sort(np.concatenate(active_s))
+    steps_s = [np.median(np.diff(one)) for one in (all_s, *active_s) if len(one) > 1]
+    return (
+        len(steps_s) > 2 and np.mean(np.diff(all_s) == 0) < 0.1 and steps_s[0] == min(steps_s[1:])
+    )
+
+
+def _with_turns(channels: list[Channel]) -> list[Channel]:
+    """Channels that take turns are parts of one whole."""
+    alike: dict[tuple[object, ...], list[Channel]] = defaultdict(list)
+    for one in channels:
+        alike[one.meaning.role, one.unit, one.meaning.is_register, one.column].append(one)
+    return [
+        replace(one, meaning=one.meaning._replace(part=Part("tariff", one.label), strange=""))
+        if turns
+        else one
+        for (role, *_), found in alike.items()
+        for turns in [
+            role in TARIFFED and any(not one.meaning.part for one in found) and _take_turns(found)
+        ]
+        for one in found
+    ]
 
 
 def _best(channels: list[Channel], fix: str) -> list[Channel]:
@@ -200,7 +231,7 @@ def choose(channels: list[Channel], answers: Answers) -> list[Pick]:
         Pick(one, one.column, None) for one in free if one.column and one.column not in settled
     ]
     by_role: dict[Role, list[Channel]] = defaultdict(list)
-    for one in free:
+    for one in _with_turns(free):
         if not one.column:
             by_role[one.meaning.role].append(one)
     settled = {one.column for one in picks}

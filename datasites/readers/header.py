@@ -120,6 +120,12 @@ def _or_earlier(earlier: str, cell: str) -> str:
     return cell or earlier
 
 
+def _stacked(name: str, *below: str) -> str:
+    unit = meaning_of(name).unit
+    added = [cell for cell in below if not (is_unit(cell) and meaning_of(cell).unit == unit)]
+    return " ".join(" ".join([name, *added]).split())
+
+
 def _names(rows: list[Row], header: int, first: int) -> list[str]:
     """With any row of units below, and of groups above where the names alone repeat."""
     names = rows[header]
@@ -135,7 +141,7 @@ def _names(rows: list[Row], header: int, first: int) -> list[str]:
         for row in rows[header + 1 : first]
         if _filled(row) > 1 and not _times_in(row) and row != rows[header]
     ]
-    return [" ".join(" ".join(cells).split()) for cells in zip_longest(names, *below, fillvalue="")]
+    return [_stacked(*cells) for cells in zip_longest(names, *below, fillvalue="")]
 
 
 def find_header(text: str) -> Header:

@@ -89,7 +89,15 @@ def _unnested(picks: list[Pick], flows: list[Flow], channels: list[Channel]) -> 
                 f"--map nests in {child.parent!r}, which is no column. "
                 f"Name one of {listed(one.label for one in channels)}"
             )
-        for n in [n for n, one in enumerate(picks) if one.channel in found] if found else outer[:1]:
+        for n in (
+            [
+                n
+                for n, one in enumerate(picks)
+                if one.channel.label in {parent.label for parent in found}
+            ]
+            if found
+            else outer[:1]
+        ):
             if picks[n].column != MAINS:
                 spans = flows[n].spans
                 within = np.nan_to_num(inner.spans.on_rows(spans.start_s, spans.end_s))
@@ -134,10 +142,10 @@ def _meter(name: str, channels: list[Channel], source: Source) -> Meter:
             )
         )
     meter.flows = _unnested(picks, meter.flows, channels)
-    unused = [
-        one for one in channels if one.has_values and all(one is not pick.channel for pick in picks)
-    ]
-    meter.notes.leave_out(*(one.label for one in unused))
+    used = {one.channel.label for one in picks}
+    meter.notes.leave_out(
+        *(one.label for one in channels if one.has_values and one.label not in used)
+    )
     return meter
 
 

@@ -22,8 +22,9 @@ from wattshed.protocol.sections import DAY_S, HOUR_S
 KIND = "NEM12"
 # Its first record, or that of a file whose retailer left that out.
 OPENING = re.compile(
-    r'(?im)(?:^|\r)\W*(?:100(?:\.0)?"?([,;\t|])\W*NEM1[23]|200"?([,;\t|]).*[\r\n]+\W*300\W)'
+    r'(?im)(?:^|\r)\W*(?:100(?:\.0)?"?([,;\t|])\W*NEM1[23]|200"?([,;\t|]).{0,2000}[\r\n]+\W*300\W)'
 )
+RECORD = re.compile(r"(?i)\s*\d[\d.,]*(e\+?\d+)?\s*")
 MARKET_OFFSET_S = 10 * HOUR_S  # all year, in every state
 ROLES = {"E": Role.IMPORT, "B": Role.EXPORT, "N": Role.NET}  # by the suffix's first letter
 NULL_QUALITY = "N"
@@ -36,7 +37,8 @@ class Stream(NamedTuple):
 
 
 def _whole(cell: str) -> int:
-    return int(re.sub(r"[.,]0+$|[\s.,']", "", cell))
+    """A spreadsheet may have added decimals, an exponent or thousands separators."""
+    return round(float(re.sub(r"[.,](?=\d{3}\b)|[\s']", "", cell).replace(",", ".")))
 
 
 def _days(text: str, separator: str) -> dict[Stream, dict[float, list[str]]]:
@@ -46,23 +48,25 @@ def _days(text: str, separator: str) -> dict[Stream, dict[float, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
-            record = row[0].strip().removesuffix(".0") if row else ""
-            if record == "200":
+            record = _whole(row[0]) if row and RECORD.fullmatch(row[0]) else None
+            if record == 200:
                 stream = Stream(row[1].strip(), row[4].strip().upper(), unit_in(plain(row[7])))
                 count = DAY_S // (60 * _whole(row[8]))
-            elif record == "300":
+            elif record == 300:
                 values, quality = row[2 : 2 + count], row[2 + count].strip().upper()
                 if not stream or not count or not quality[:1].isalpha():
                     raise ValueError
                 day = datetime.strptime(str(_whole(row[1])), "%Y%m%d").replace(tzinfo=UTC)
                 values = [""] * count if quality == NULL_QUALITY else values
                 streams[stream][day.timestamp() - MARKET_OFFSET_S] = values
-            elif record == "400" and row[3].strip().upper() == NULL_QUALITY:
+            elif record == 400 and row[3].strip().upper() == NULL_QUALITY:
                 for number in range(_whole(row[1]) - 1, _whole(row[2])):
                     values[number] = ""
-            elif record == "250":
+            elif record == 250:
                 raise NoReadings("it is NEM13, which has no intervals. Ask for NEM12")
-    except (ValueError, IndexError, ZeroDivisionError, csv.Error):
+            elif record not in (100, 400, 500, 900) and stream and sum(map(bool, row)) > count:
+                raise ValueError
+    except (ValueError, IndexError, ArithmeticError, csv.Error):
         raise Unreadable(
             f"line {reader.line_num} is not a NEM12 record that fits its channel. Download it again"
         ) from None

@@ -40,6 +40,13 @@ def _as_floats(cells: pa.Array | pa.ChunkedArray) -> Array:
     return np.asarray(pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
+def may_hold(cells: pa.ChunkedArray, characters: bytes) -> bool:
+    """A look at the raw bytes, many times faster than one at each cell."""
+    buffers = (chunk.buffers()[2] for chunk in cells.chunks)
+    texts = (buffer.to_pybytes() for buffer in buffers if buffer)
+    return any(one in text for text in texts for one in characters)
+
+
 def _tidy(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_lower(pc.utf8_normalize(cells, "NFKC"))
     cells = pc.replace_substring(pc.replace_substring_regex(cells, SPACING, ""), "\u2212", "-")
@@ -58,7 +65,9 @@ def number_share(cells: Sequence[str]) -> float:
 
 def decimal_mark(columns: Sequence[pa.ChunkedArray], usual: str | None) -> str:
     """One mark holds for a whole file. `usual` is the one that its separator implies."""
-    texts = [cells for cells in columns if pa.types.is_string(cells.type)]
+    texts = [
+        cells for cells in columns if pa.types.is_string(cells.type) and may_hold(cells, b".,")
+    ]
     marked = pa.array([], pa.string())
     for rows in (SAMPLES, None):
         for cells in texts:

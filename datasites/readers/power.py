@@ -102,6 +102,7 @@ class Measure:
         self.times_s, self.values = self.times_s[kept], self.values[kept]
         self.ends_s = None if self.ends_s is None else self.ends_s[kept]
 
+    @cached_property
     def _known(self) -> tuple[Array, Array]:
         known = np.isfinite(self.values)
         return (
@@ -112,7 +113,7 @@ class Measure:
 
     def _state_unit(self) -> str | None:
         """Home Assistant leaves units out, but a thousandfold error shows in a home's readings."""
-        (times_s, values), meaning = self._known(), self.channel.meaning
+        (times_s, values), meaning = self._known, self.channel.meaning
         if meaning.is_power:
             in_kw = np.abs(values).max() < MOST_KW and not meaning.appliance and (values % 1).any()
             return "kW" if in_kw else "W"
@@ -142,7 +143,7 @@ class Measure:
     @cached_property
     def is_register(self) -> bool | None:
         """None where nothing in this channel tells."""
-        channel, (times_s, values) = self.channel, self._known()
+        channel, (times_s, values) = self.channel, self._known
         if self.unit not in JOULES:
             return False
         for said in (self._answers.is_register, channel.is_register, channel.is_state or None):
@@ -175,7 +176,7 @@ class Measure:
         return spans._replace(values=without_absurd(self._label, spans.values, self._notes))
 
     def _differenced(self, until_s: float) -> Spans:
-        times_s, values = self._known()
+        times_s, values = self._known
         if self.ends_s is not None:
             times_s = self.ends_s[np.isfinite(self.values)]
         if (

@@ -13,7 +13,7 @@ from wattshed.datasites.readers.limits import Unreadable, check_span
 from wattshed.datasites.readers.numbers import parse_numbers
 from wattshed.datasites.readers.sheets import Sheet
 from wattshed.datasites.readers.time_columns import Moment, TimeColumns, is_end, is_start, joined
-from wattshed.datasites.readers.timestamps import DayFirst, Stamps, parse_stamps
+from wattshed.datasites.readers.timestamps import DayFirst, Stamps, parse_stamps, spelt_days
 from wattshed.datasites.readers.vocabulary import ZONE, plain
 from wattshed.datasites.readers.wall_clock import (
     ends_after_s,
@@ -26,7 +26,7 @@ from wattshed.datasites.zones import NO_PLACE
 from wattshed.protocol.sections import DAY_S, HOUR_S
 from wattshed.protocol.tensors import Array
 
-ZONE_NAME = re.compile(r"\b[A-Z][a-z]+(?:/[A-Z][\w-]+){1,2}", re.IGNORECASE)
+REGION = re.compile(" (africa|america|asia|atlantic|australia|canada|europe|indian|pacific|us) ")
 FIXED_OFFSET = re.compile(
     r"(?i)(?<![a-z])(?:utc|gmt|zulu)(?![a-z])(?: ?([-+])0?(\d\d?)(?::?00)?(?![\d:]))?"
 )
@@ -34,10 +34,10 @@ LAST_UNIT_S = (1, 60, DAY_S)  # an end may name the last second, minute or day w
 
 
 def _named_zone(text: str) -> ZoneInfo | None:
-    for name in ZONE_NAME.findall(text):
-        known = (one for one in available_timezones() if one.lower() == name.lower())
-        if zone := next(known, None):
-            return ZoneInfo(zone)
+    if REGION.search(words := f" {plain(text)} "):
+        named = [one for one in available_timezones() if "/" in one and f" {plain(one)} " in words]
+        if named:
+            return ZoneInfo(max(named, key=len))
     if found := FIXED_OFFSET.search(text):
         if not int(found[2] or 0):
             return ZoneInfo("UTC")
@@ -93,9 +93,9 @@ def _periods(days_s: Array, cells: pa.ChunkedArray, zone: ZoneInfo) -> tuple[Sta
 
 
 def _read(moment: Moment, day_first: DayFirst) -> Stamps:
-    cells: pa.ChunkedArray = (
-        moment.date if moment.clock is None else joined(moment.date, moment.clock)
-    )
+    cells: pa.ChunkedArray = moment.date
+    if moment.clock is not None:
+        cells = joined(spelt_days(cells), moment.clock)
     if cells.null_count:
         raise Unreadable("a row has a start and no end. Mend or remove it")
     stamps = parse_stamps(cells, day_first)

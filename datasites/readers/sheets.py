@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -80,35 +81,45 @@ def _require_closed_quotes(table: pa.Table) -> None:
             )
 
 
-def text_sheet(start: str, content: bytes) -> Sheet:
-    """`content` is UTF-8, and `start` its first part as text."""
-    header, notes = find_header(start), Notes()
-    ragged: dict[int, str] = {}
+def _cells(body: pa.Buffer, header: Header, ragged: dict[int, str] | None) -> pa.Table:
+    """Uneven rows go into `ragged` by their number, which only a single thread knows."""
 
     def on_ragged_row(row: arrow_csv.InvalidRow) -> str:
+        if ragged is None or len(ragged) >= MAX_RAGGED_ROWS:
+            return "error"
         ragged[row.number] = row.text
-        return "skip" if len(ragged) <= MAX_RAGGED_ROWS else "error"
+        return "skip"
 
-    body = pa.py_buffer(content)[len(start[: header.offset].encode()) :]
     keys = [str(number) for number in range(header.width)]
-    try:
-        table = arrow_csv.read_csv(
-            body if body.size else pa.py_buffer(b"\n"),
-            arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=BLOCK_BYTES),
-            arrow_csv.ParseOptions(
-                delimiter=header.separator,
-                invalid_row_handler=on_ragged_row,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(keys, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-    except pa.ArrowInvalid:
-        raise Unreadable("its rows are uneven, or one never ends. Export it again") from None
+    return arrow_csv.read_csv(
+        body if body.size else pa.py_buffer(b"\n"),
+        arrow_csv.ReadOptions(
+            column_names=keys, use_threads=ragged is None, block_size=BLOCK_BYTES
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=header.separator,
+            invalid_row_handler=None if ragged is None else on_ragged_row,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(keys, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+
+
+def text_sheet(start: str, content: bytes) -> Sheet:
+    """`content` is UTF-8, and `start` its first part as text."""
+    header, notes, ragged = find_header(start), Notes(), dict[int, str]()
+    body = pa.py_buffer(content)[len(start[: header.offset].encode()) :]
+    for uneven in (None, ragged):
+        with suppress(pa.ArrowInvalid):
+            table = _cells(body, header, uneven)
+            break
+    else:
+        raise Unreadable("its rows are uneven, or one never ends. Export it again")
     if b'"' in content:
         _require_closed_quotes(table)
     last = len(table) + len(ragged)
@@ -130,7 +141,7 @@ def _as_text(cell: object) -> object:
     if isinstance(cell, float):
         return int(cell) if cell.is_integer() else cell
     if isinstance(cell, time):
-        cell = datetime.combine(date.min, cell) - datetime.min.replace()  # noqa: DTZ901
+        cell = timedelta(0, cell.second, cell.microsecond, minutes=cell.minute, hours=cell.hour)
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
@@ -146,7 +157,7 @@ def workbook_texts(data: bytes) -> Iterator[tuple[str, bytes]]:
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
             for name in book.sheet_names:
-                sheet, text = book.get_sheet_by_name(name), io.StringIO()
+                sheet, text = book.get_sheet_by_name(name, load_merged_cells=False), io.StringIO()
                 require_within(sheet.height * sheet.width, MAX_WORKBOOK_CELLS, "cells")
                 csv.writer(text).writerows(map(_as_text, row) for row in sheet.to_python())
                 yield name, text.getvalue().encode()

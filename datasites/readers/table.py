@@ -139,7 +139,7 @@ def read_table(sheet: Sheet, context: Context) -> Source:
         for n, cells in values.items()
         if layout is OWN or meaning_of(names[n]).role != Role.OTHER
     ]
-    decimal = answers.decimal or ("." if layout.states else decimal_mark(electric, sheet.decimal))
+    decimal = answers.decimal or decimal_mark(electric, sheet.decimal)
     del electric
     for cells in lengths.values():
         row_times.give_lengths(parse_numbers(cells, decimal).values)
@@ -159,8 +159,9 @@ def read_table(sheet: Sheet, context: Context) -> Source:
             if numbers.misfits is not None and (misfits := numbers.misfits[series.rows]).any():
                 row = np.arange(len(cells))[series.rows][misfits.argmax()]
                 fault = misfit_message(label, cells[int(row)].as_py())
-                if not (column or meaning.unit) and np.isnan(numbers.values[series.rows]).all():
-                    meaning = meaning._replace(role=Role.OTHER)  # a switch, or the weather
+                wordy = not re.match(r"\W*\d", cells[int(row)].as_py())
+                if wordy and not column and np.isnan(numbers.values[series.rows]).all():
+                    meaning = meaning._replace(role=Role.OTHER)  # a switch, or an absent sensor
             unit = meaning.unit or unit_in(numbers.unit or "") or layout.unit or unit_above
             channels.append(
                 Channel(

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from wattshed.datasites.readers import vocabulary as words
 from wattshed.datasites.readers.limits import NoReadings
 from wattshed.datasites.readers.meaning import unit_in
+from wattshed.datasites.readers.numbers import may_hold
 from wattshed.datasites.readers.sheets import Sheet
 from wattshed.datasites.readers.timestamps import CLOCK, COUNTED, DATE, SPELT, spread_sample
 from wattshed.datasites.readers.vocabulary import plain
@@ -17,6 +18,7 @@ from wattshed.datasites.readers.vocabulary import plain
 DASH = "\\s*(?:-|\N{EN DASH}|to|bis|tot|à)\\s*"
 CLOCKS = rf"{CLOCK}(?:{DASH}{CLOCK})?(?: uhr)?"
 RANGE = rf"(?i)^(?P<start>.*{CLOCK}(?:z|[-+]\d\d:\d\d)?){DASH}(?P<end>(?:{DATE}[t, ]+)?{CLOCK}\S*)$"
+PADDING = ' \t\xa0"='
 MIDNIGHT = r"[T ]0?0:00(:00(\.0+)?)?$"
 YEAR_MONTH_DAY = ("year|jahr|annee|jaar|ano", "month|monat|mois|maand|mes", "day|tag|jour|dag|dia")
 
@@ -41,7 +43,7 @@ def sample_texts(cells: pa.ChunkedArray) -> list[str]:
     sample = spread_sample(cells).drop_null()
     sample = sample if len(sample) else cells.drop_null()[:50]
     return [
-        text for cell in pc.cast(sample, pa.string()).to_pylist() if (text := cell.strip(' "='))
+        text for cell in pc.cast(sample, pa.string()).to_pylist() if (text := cell.strip(PADDING))
     ]
 
 
@@ -72,11 +74,7 @@ def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_timestamp(cells.type):
         return cells
     cells = pc.cast(cells, pa.string())
-    return (
-        pc.utf8_trim(cells, ' \t\xa0"=')
-        if pc.any(pc.match_substring_regex(cells, r'^[\s"=\xa0]|[\s\xa0]$')).as_py()
-        else cells
-    )
+    return pc.utf8_trim(cells, PADDING) if may_hold(cells, PADDING.encode()) else cells
 
 
 def joined(*parts: pa.ChunkedArray, by: str = " ") -> pa.ChunkedArray:

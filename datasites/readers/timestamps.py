@@ -102,6 +102,14 @@ def _counted(cells: pa.ChunkedArray) -> Stamps | None:
     return Stamps(((counts - SPREADSHEET_1970) * DAY_S).round())
 
 
+def spelt_days(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A spreadsheet's counts of days as dates. Other cells stay as they are."""
+    if not _all_match(cells, r"\d{5}"):
+        return cells
+    days = pc.subtract(pc.cast(cells, pa.int32()), pa.scalar(SPREADSHEET_1970, pa.int32()))
+    return pc.cast(days, pa.date32())
+
+
 def _in_english(date: str) -> str:
     text = re.sub(r"(?<=\d)(st|nd|rd|th|er)\b", "", words.plain(date))
     text = words.WEEKDAYS.sub("", re.sub(r"(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)", " ", text))

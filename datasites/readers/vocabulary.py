@@ -25,6 +25,7 @@ def plain(text: str) -> str:
 _OBIS = r"(?<![\d.])(?:1-\d+:)?"
 _SIGNS = (
     (r"[$€£¢]|/ *kwh", " cost "),
+    (r"(?<![a-z])(k|kilo|m|mega)[\W_]*(?=w(?:h|atts?)?(?![a-z]))", r" \1"),
     (r"%", " percent "),
     (r"°", " degrees "),
     (_OBIS + r"([12])\.8\.([1-8])\b", r"\1.8.0 t\2"),
@@ -38,11 +39,11 @@ _SIGNS = (
 )
 
 UNITS = {
-    "kWh": _any(r"kwh, kilo ?watt ?(?:h|hours?|stunden?|heures?|uur), kilovatios? horas?"),
-    "MWh": _any(r"mwh"),
+    "kWh": _any(r"kwh, k(?:ilo ?)?watts? ?(?:h|hours?|stunden?|heures?|uur), kilovatios? horas?"),
+    "MWh": _any(r"mwh, megawatt ?(?:h|hours?|stunden?)"),
     "Wh": _any(r"whs?, watt ?(?:h|hours?|stunden?|heures?|uur)"),
     "kW": _any(r"kw, kwatts?, kilowatts?, kilovatios?"),
-    "MW": _any(r"mw"),
+    "MW": _any(r"mw, megawatts?"),
     "W": _any(r"w, watts?, vatios?"),
 }
 POWER = _any(r"power, demand, \w*leistung, puissance, \w*vermogen, potencia")
