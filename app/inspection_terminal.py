@@ -25,7 +25,10 @@ def plot(plot_w: list[float | None], bars: str) -> list[str]:
     return [*lines, f"0 to {top_w:,.0f} W" + f"; {GAP} is a gap" * (None in plot_w)]
 
 
-def print_inspection(found: Inspection, verb: str = "") -> None:
+def print_inspection(found: Inspection, verb: str = "", *, briefly: bool = False) -> None:
+    if briefly:
+        print(printable(f"{found.file}, meter {found.meter}: {found.import_kwh:,.2f} kWh imported"))
+        return
     zone = ZoneInfo(found.timezone)
     first, end = (f"{one.astimezone(zone):%F %T}" for one in (found.first, found.end))
     months = [f"{month} {kwh:,.1f}" for month, kwh in found.monthly_import_kwh.items()]

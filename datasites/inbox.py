@@ -12,6 +12,7 @@ from wattshed.protocol.files import Record
 
 INBOX_FOLDER = "inbox"
 SEEN_FILE = "inbox.json"
+WAITING_FILE = "inbox-waiting.json"  # parts whose mains has yet to come
 UNFINISHED = (".part", ".partial", ".crdownload", ".download", ".tmp", "~")
 READER = "wattshed.datasites.inbox_reader"
 STILL_S = 2.0  # a file that has not changed for this long is taken as whole
@@ -19,7 +20,7 @@ STILL_S = 2.0  # a file that has not changed for this long is taken as whole
 log = logging.getLogger(__name__)
 
 
-class Seen(Record):
+class Marks(Record):
     marks: set[str] = set()  # noqa: RUF012
 
 
@@ -37,9 +38,8 @@ def marked_files(folder: Path) -> dict[str, Path]:
     }
 
 
-def _seen(site: Site) -> set[str]:
-    path = site.folder / SEEN_FILE
-    return Seen.load(path).marks if path.exists() else set()
+def marks_in(path: Path) -> set[str]:
+    return Marks.load(path).marks if path.exists() else set()
 
 
 class Inbox:
@@ -53,6 +53,7 @@ class Inbox:
             raise InputError(
                 f"{folder} is not a folder for meter files. Make one, or leave out --watch."
             )
+        self._seen = site.folder / SEEN_FILE
         self._new: dict[str, float] = {}  # when each was first seen
         self._reader: subprocess.Popen[bytes] | None = None
         self._reading: set[str] = set()
@@ -69,11 +70,9 @@ class Inbox:
             self._reader = None
             if reader.returncode:
                 log.warning("Reading stopped with status %d. Is memory short?", reader.returncode)
-            Seen(marks=(_seen(self.site) | self._reading) & present).save(
-                self.site.folder / SEEN_FILE
-            )
+            Marks(marks=(marks_in(self._seen) | self._reading) & present).save(self._seen)
             return True
-        self._new = {mark: self._new.get(mark, now_s) for mark in present - _seen(self.site)}
+        self._new = {mark: self._new.get(mark, now_s) for mark in present - marks_in(self._seen)}
         self._reading = {mark for mark, since_s in self._new.items() if now_s - since_s >= STILL_S}
         if self._reading:
             folders = str(self.site.folder), str(self.folder)

@@ -83,7 +83,7 @@ def inspect(name: str, readings: Readings, zone: ZoneInfo, meter: str = "") -> I
 
     known = np.isfinite(readings.columns[MAINS])
     mains_w = np.nan_to_num(readings.columns[MAINS])
-    export_w = np.fmax(readings.columns.get(EXPORT, 0), np.maximum(-mains_w, 0)) * known
+    export_w = np.nan_to_num(readings.export_w)
     import_w = mains_w + export_w
     end_s = readings.start_s[-1] + readings.duration_s[-1]
     span_s = end_s - readings.start_s[0]

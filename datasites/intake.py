@@ -1,6 +1,8 @@
 """Readings into a site and out again."""
 
-from collections.abc import Iterator, Sequence
+import hashlib
+import secrets
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -8,11 +10,10 @@ import pandas as pd
 from wattshed.datasites.inspection import Inspection, inspect
 from wattshed.datasites.readers import Import, read_imports
 from wattshed.datasites.readers.answers import NO_ANSWERS, Answers, Context
-from wattshed.datasites.readers.table import DURATION
-from wattshed.datasites.readings import JOULES_PER_KWH, MAINS, Readings
+from wattshed.datasites.readings import Readings
+from wattshed.datasites.reconciling import reconciled
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.site import Site, is_site
-from wattshed.datasites.spans import Spans, differ, joules_where_both, overlaid
 from wattshed.datasites.zones import zone_named
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record
@@ -34,51 +35,61 @@ def context_of(site: Site, given: Answers = NO_ANSWERS, *, afresh: bool = False)
     return Context(site.zone, given, {} if afresh else _remembered(site))
 
 
-def _check_against_stored(site: Site, new: Import) -> None:
-    readings, mains = new.readings, Spans.of(new.readings, MAINS)
-    span = mains.start_s[0], mains.end_s[-1]
-    earlier = [one for one in site.store.readings([MAINS], span) if len(one.start_s)]
-    for one in earlier:
-        if readings.only and one.only != readings.only:
-            raise InputError(
-                f"{new.files} holds {readings.only} alone, and would replace "
-                f"{one.only or 'the whole mains'} on its days. Add the files of all parts in one "
-                "command or, if this is the whole, name it with --column."
-            )
-    layers = [Spans.of(one, MAINS) for one in reversed(earlier)]
-    if layers and differ(*(joules := joules_where_both(overlaid(layers), mains))):
-        was, now = (one / JOULES_PER_KWH for one in joules)
-        readings.notes.assume(
-            f"it corrects what the site had for the same hours, from {was:,.2f} to {now:,.2f} kWh"
-        )
+def source_of(path: Path) -> str:
+    """A hash of its content. A folder's or a pipe's is new each time."""
+    if not path.is_file():
+        return secrets.token_hex(8)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def keep(site: Site, new: Import) -> Inspection:
-    with site.readings_lock():
-        _check_against_stored(site, new)
-        approved = {
-            name
-            for one in all_requests(site)
-            if one.approval
-            for name in one.approval.scope.imports
-        }
-        site.store.sweep()
-        site.store.add(new.readings, spare=approved)
-        remembered = _remembered(site)
-        answers = {
-            kind: one for kind, one in (remembered | new.answers).items() if one != NO_ANSWERS
-        }
-        if answers != remembered:
-            Remembered(by_kind=answers).save(site.folder / ANSWERS_FILE)
-    return inspect(new.files, new.readings, site.zone, new.meter)
+def _drop(site: Site, imports: Collection[str]) -> None:
+    approvals = (one.approval for one in all_requests(site) if one.approval)
+    site.store.drop(imports, approved={name for one in approvals for name in one.scope.imports})
+
+
+def _keep(site: Site, new: Import, sources: set[str]) -> Inspection:
+    """A file that is read again, perhaps with other options, replaces its earlier reading."""
+    stored = site.store.sources()
+    earlier = {name for name, its in stored.items() if its and its <= sources}
+    readings = reconciled(new, site.store.as_of([one for one in stored if one not in earlier]))
+    found = inspect(new.files, readings, site.zone, new.meter * new.among_others)
+    superseded = earlier | site.store.repeated_by(readings)
+    _drop(site, superseded - {site.store.add(readings, sources)})
+    remembered = _remembered(site)
+    answers = {kind: one for kind, one in (remembered | new.answers).items() if one != NO_ANSWERS}
+    if answers != remembered:
+        Remembered(by_kind=answers).save(site.folder / ANSWERS_FILE)
+    return found
 
 
 def add_files(
     site: Site, paths: Sequence[Path], given: Answers = NO_ANSWERS, *, afresh: bool = False
-) -> Iterator[Inspection]:
+) -> list[Inspection]:
     """Nothing is added unless all can be read. `afresh` forgets earlier answers for their kinds."""
-    for new in read_imports(paths, context_of(site, given, afresh=afresh), one_meter=True):
-        yield keep(site, new)
+    erasure, sources = site.last_erasure(), {path: source_of(path) for path in paths}
+    imports = read_imports(paths, context_of(site, given, afresh=afresh), one_meter=True)
+    with site.readings_lock():
+        if site.last_erasure() != erasure:
+            raise InputError(
+                f"{site.folder} was erased meanwhile. Add the files again if you want."
+            )
+        return [_keep(site, new, {sources[path] for path in new.paths}) for new in imports]
+
+
+def remove_files(site: Site, paths: Sequence[Path]) -> None:
+    """The readings that these very files gave."""
+    with site.readings_lock():
+        stored, imports = site.store.sources(), set()
+        for path in paths:
+            source = source_of(path)
+            if not (found := {name for name, its in stored.items() if source in its}):
+                raise InputError(
+                    f"No readings of {site.folder} come from {path} as it is now. Name the file "
+                    "that was added last for those days, or use `wattshed site erase`."
+                )
+            imports |= found
+        _drop(site, imports)
 
 
 def stored_readings(site: Site) -> Readings:
@@ -94,11 +105,11 @@ def inspect_sources(paths: Sequence[Path], given: Answers) -> Iterator[Inspectio
         yield inspect(str(site.folder), stored_readings(site), site.zone)
     if files := [path for path in paths if not is_site(path)]:
         for one in read_imports(files, Context(local, given), one_meter=False):
-            yield inspect(one.files, one.readings, one.zone or local, one.meter)
+            yield inspect(one.files, one.readings, one.zone or local, one.meter * one.among_others)
 
 
 def stored_table(site: Site) -> pd.DataFrame:
     """In our own layout, which reads back the same."""
     readings = stored_readings(site)
     times = timestamps(readings.start_s).round("ms")
-    return pd.DataFrame({DURATION: readings.duration_s} | readings.columns, times)
+    return pd.DataFrame({"duration_s": readings.duration_s} | readings.columns, times)

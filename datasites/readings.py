@@ -84,7 +84,7 @@ class Readings:
     duration_s: Array
     columns: dict[str, Array]
     notes: Notes = field(default_factory=Notes)
-    only: str = ""  # the one phase or tariff that the mains is, if it is not the whole
+    shares: frozenset[str] = frozenset()  # the phases or tariff registers that make the mains
 
     @cached_property
     def interval_s(self) -> float:
@@ -98,6 +98,11 @@ class Readings:
     def end_s(self) -> Array:
         return np.asarray(self.start_s + self.duration_s)
 
+    @property
+    def export_w(self) -> Array:
+        """Known wherever the mains is."""
+        return np.asarray(np.maximum(np.fmax(self.columns.get(EXPORT, 0), 0), -self.columns[MAINS]))
+
     def fine_enough(self, interval_s: float) -> Array:
         """Rows that can be brought to this interval without inventing detail."""
         return np.asarray(self.duration_s <= interval_s * JITTER)
@@ -105,7 +110,7 @@ class Readings:
     def within(self, span: Span) -> "Readings":
         rows = slice(*np.searchsorted(self.start_s, span))
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return Readings(self.start_s[rows], self.duration_s[rows], columns, only=self.only)
+        return Readings(self.start_s[rows], self.duration_s[rows], columns, shares=self.shares)
 
     def hidden_from(self, time_s: float, *, but: str) -> "Readings":
         """With gaps in all columns but one, from this time on."""
@@ -127,7 +132,8 @@ def durations_s(start_s: Array) -> Array:
     if not np.ptp(steps_s):
         return np.full(len(start_s), steps_s[0])
     run = np.cumsum(np.diff(steps_s, prepend=0) != 0)
-    steady = np.bincount(run)[run] >= STEADY_RUN
+    at_an_end = (run == run[0]) | (run == run[-1])
+    steady = np.bincount(run)[run] >= np.where(at_an_end, STEADY_RUN // 2, STEADY_RUN)
     usual_s = np.quantile(steps_s, 0.5, method="lower")
     local_s = (
         pd.Series(np.where(steady, steps_s, np.nan)).ffill().bfill().fillna(usual_s).to_numpy()

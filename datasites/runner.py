@@ -1,6 +1,7 @@
 """Answering the queries that wait for a site."""
 
 import logging
+import shutil
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -72,7 +73,13 @@ class Runner:
         from wattshed.datasites.tasks import part_in
 
         assert request.approval is not None
-        known = self._open.get(request.number)
-        if known is None or known.scope != request.approval.scope:
-            known = self._open[request.number] = part_in(self.site, request)
-        return known.answer(query)
+        erasure = self.site.last_erasure()
+        try:
+            known = self._open.get(request.number)
+            if known is None or known.scope != request.approval.scope:
+                known = self._open[request.number] = part_in(self.site, request)
+            return known.answer(query)
+        finally:
+            if self.site.last_erasure() != erasure:  # it may have saved a model since
+                self._open.clear()
+                shutil.rmtree(request.folder(self.site), ignore_errors=True)

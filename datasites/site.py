@@ -26,6 +26,7 @@ from wattshed.protocol.text import decode
 
 SETTINGS_FILE = "site.json"
 STUDIES_FOLDER = "studies"
+ERASED_FILE = "erased"
 LOG_FILE = "site.log"
 
 log = logging.getLogger(__name__)
@@ -86,6 +87,11 @@ class Site:
     def readings_lock(self) -> FileLock:
         """Held to change which imports there are, or to approve a study for them."""
         return FileLock(self.folder / "readings.lock")
+
+    def last_erasure(self) -> int:
+        """Changes with each, so that work begun before one can tell that it must keep nothing."""
+        path = self.folder / ERASED_FILE
+        return path.stat().st_mtime_ns if path.exists() else 0
 
     def masker(self, analyst: str) -> Masker:
         return Masker(self.identity.secret_for(f"masks {analyst}"))

@@ -8,8 +8,6 @@ import numpy as np
 from wattshed.datasites.readings import JITTER, Readings, resample
 from wattshed.protocol.tensors import Array
 
-SAME_WITHIN = 0.05  # two meters on one wire, or one meter at two intervals
-
 
 class Spans(NamedTuple):
     """In time order, with no overlap. NaN is a gap."""
@@ -72,13 +70,17 @@ def _over(upper: Spans, lower: Spans) -> Spans:
     return Spans(*(one[order] for one in joined))
 
 
+def coarseness(interval_s: float) -> int:
+    """Equal for intervals that are about the same."""
+    return round(float(np.log(max(interval_s, 1e-3)) / np.log(JITTER)))
+
+
 def overlaid(layers: Sequence[Spans]) -> Spans:
     """Each moment once: from the finest layer that knows it, and among equals the last."""
     layers = [one for one in layers if len(one.values)] or layers[:1]
     if len(layers) == 1:
         return layers[0]
-    coarseness = [round(np.log(one.interval_s) / np.log(JITTER)) for one in layers]
-    ranked = [layers[n] for n in sorted(range(len(layers)), key=lambda n: (coarseness[n], -n))]
+    ranked = sorted(layers, key=lambda one: -coarseness(one.interval_s))[::-1]
     while len(ranked) > 1:  # in pairs, so that a thousand daily files take ten passes
         pairs = [ranked[n : n + 2] for n in range(0, len(ranked), 2)]
         ranked = [_over(*pair) if len(pair) == 2 else pair[0] for pair in pairs]
@@ -103,15 +105,12 @@ def shared_rows(all_spans: Sequence[Spans]) -> tuple[Array, Array]:
     return edges_s[:-1][held], edges_s[1:][held]
 
 
-def joules_where_both(first: Spans, second: Spans) -> tuple[float, float]:
-    """Over those rows of the coarser one that both know."""
+def where_both(first: Spans, second: Spans) -> tuple[Spans, Spans]:
+    """Each on those rows of the coarser one that both know."""
     if first.start_s[0] >= second.end_s[-1] or second.start_s[0] >= first.end_s[-1]:
-        return 0.0, 0.0
+        nothing = Spans(*np.zeros((3, 0)))
+        return nothing, nothing
     rows = max(first, second, key=lambda one: one.interval_s)[:2]
     values = first.on_rows(*rows), second.on_rows(*rows)
     both = np.isfinite(values[0] + values[1])
-    return Spans(*rows, values[0]).where(both).joules, Spans(*rows, values[1]).where(both).joules
-
-
-def differ(first: float, second: float) -> bool:
-    return abs(first - second) > SAME_WITHIN * max(abs(first), abs(second))
+    return Spans(*rows, values[0]).where(both), Spans(*rows, values[1]).where(both)

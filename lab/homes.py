@@ -1,11 +1,13 @@
 """A folder of data with one file or subfolder for each home."""
 
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from wattshed.datasites.readers import is_meter_folder, read_imports
+from wattshed.datasites.readers import read_imports
 from wattshed.datasites.readers.answers import NO_ANSWERS, Answers, Context
+from wattshed.datasites.readers.gathering import is_meter_folder
 from wattshed.datasites.readings import Readings
 from wattshed.protocol.errors import InputError
 
@@ -33,12 +35,15 @@ def read_homes(
     data: Path, zone: ZoneInfo, answers: Answers = NO_ANSWERS
 ) -> Iterator[tuple[str, list[Readings]]]:
     """The meters of a file that has several are numbered, since their own names are personal."""
-    for name, paths in find_homes(data).items():
+    homes = find_homes(data)
+    for name, paths in homes.items():
+        imports = read_imports(paths, Context(zone, answers), one_meter=False, one_home=True)
+        several = len({one.meter for one in imports} - {""}) > 1
         by_meter: dict[str, list[Readings]] = {}
-        for one in read_imports(paths, Context(zone, answers), one_meter=False, pooling=True):
-            by_meter.setdefault(one.meter, []).append(one.readings)
-        for number, imports in enumerate(by_meter.values(), 1):
-            yield (f"{name}_{number}" if len(by_meter) > 1 else name), imports
+        for one in imports:
+            by_meter.setdefault(one.meter * several, []).append(one.readings)
+        numbered = (free for n in count(1) if (free := f"{name}_{n}") not in homes)
+        yield from zip(numbered if several else [name], by_meter.values(), strict=False)
 
 
 def homes_in(data: Path, zone: ZoneInfo) -> Iterator[list[Readings]]:

@@ -50,7 +50,10 @@ def saved(folder, content, name="meter.csv"):
 def meters_in(path, zone="UTC", **options):
     context = Context(zone_named(zone), Answers.from_options(**options))
     imports = read_imports([path], context, one_meter=False)
-    return [inspect(one.files, one.readings, context.zone, one.meter) for one in imports]
+    return [
+        inspect(one.files, one.readings, context.zone, one.meter * one.among_others)
+        for one in imports
+    ]
 
 
 def found_in(folder, content, zone="UTC", **options):

@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -217,6 +218,28 @@ def test_an_archive_joins_one_meters_files_and_parts_those_that_contradict(tmp_p
     }
 
 
+def test_a_worksheets_name_tells_export_and_gas_from_the_mains(tmp_path):
+    with pd.ExcelWriter(book := io.BytesIO()) as writer:
+        for name, share in {"Einspeisung": 0.5, "Bezug": 1, "Gas": 3}.items():
+            frame = pd.DataFrame({"Zeit": times(zone=None), "kWh": KWH * share})
+            frame.to_excel(writer, sheet_name=name, index=False)
+        frame[:1].to_excel(writer, sheet_name="Summe", index=False)
+    found = found_in(tmp_path, book.getvalue())
+    assert (found.import_kwh, found.export_kwh) == (6, 3)
+
+
+def far_cell():
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["ZZ60000"] = 1
+    book.save(packed := io.BytesIO())
+    return packed.getvalue()
+
+
+def one_text_many_times():
+    texts = pd.Categorical.from_codes(np.zeros(10_000, int), ["x" * 10**5])
+    return pd.DataFrame({"note": texts}).to_parquet(compression="zstd")
+
+
 def nested(depth):
     content = table({"kWh": KWH}).encode()
     for _ in range(depth):
@@ -233,6 +256,10 @@ def nested(depth):
         (zipped(dict.fromkeys(map(str, range(2001)), "")), "over 2,000 files"),
         (b"time" + b",kWh" * 10_000 + b"\n", "over 10,000 columns"),
         (b"0" * 300_000, "over 250,000 bytes"),
+        (far_cell(), "cells"),
+        (one_text_many_times(), "bytes when unpacked"),
+        (table({f"{n} kW": KWH for n in range(999)}) + "\n" * 9999, "rows are empty"),
+        (table({"duration_s": [1e12] * 6, "kW": KWH[::-1]}, times(step="YS")), "after 2099"),
         (b"<feed>" + b"<a>" * 3000, "XML is damaged"),
         (GREEN_BUTTON.replace("1777597200", "0"), "over 30 years"),
         (table({"kWh": KWH}, spelling="%d.%m.%Y %R") + "31.12.9999 00:00,1\n", "after 2099"),

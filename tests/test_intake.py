@@ -13,12 +13,13 @@ import pytest
 from meter_files import KWH, found_in, saved, table, times
 from support import UTC, files_under, request_at, running, succeeds, until, wattshed
 
+from wattshed.datasites import intake
 from wattshed.datasites.erasing import erase
 from wattshed.datasites.inbox import STILL_S, Inbox, marked_files
 from wattshed.datasites.inbox_reader import take_in
-from wattshed.datasites.intake import add_files, inspect_sources
+from wattshed.datasites.intake import add_files, inspect_sources, remove_files
 from wattshed.datasites.readers.answers import NO_ANSWERS, Answers
-from wattshed.datasites.results import latest_finished
+from wattshed.datasites.results import Kept, latest_finished
 from wattshed.datasites.site import Site
 from wattshed.datasites.statement import statement_of
 from wattshed.lab.homes import read_homes
@@ -35,7 +36,7 @@ def site(tmp_path):
 
 def add(site, *contents, afresh=False, **options):
     paths = [saved(site.folder.parent, one, f"{n}.csv") for n, one in enumerate(contents)]
-    return list(add_files(site, paths, Answers.from_options(**options), afresh=afresh))
+    return add_files(site, paths, Answers.from_options(**options), afresh=afresh)
 
 
 def held(site):
@@ -57,7 +58,7 @@ def test_overlapping_files_count_once_and_a_growing_one_is_kept_once(site):
     )
     assert held(site).import_kwh == 12
     (corrected,) = add(site, table({"kWh": 2 * KWH}, NEXT_DAY))
-    assert "from 6.00 to 12.00 kWh" in corrected.assumed[-1]
+    assert "had 6.00 kWh, and this has 12.00" in corrected.assumed[-1]
     assert held(site).import_kwh == 18
 
 
@@ -70,12 +71,14 @@ def test_an_import_that_an_approval_covers_is_kept(federation):
         *grown.iloc[-1, 1:],
     ]
     add(f.site, grown.to_csv(index=False))
-    assert f.site.store.imports()[:-1] == request_at(f.site).approval.scope.imports
+    approved = f.site.store.as_of(request_at(f.site).approval.scope.imports)
+    assert len(f.site.store.imports()) == 1
+    assert len(approved.merged().start_s) == len(f.site.store.merged().start_s) - 1
 
 
 def test_parts_in_separate_files_add_up_and_never_replace_each_other(site):
     add(site, phase("A"))
-    with pytest.raises(InputError, match="phase B alone, and would replace phase A"):
+    with pytest.raises(InputError, match="only phase B, and would replace phase A"):
         add(site, phase("B"))
     add(
         site,
@@ -86,6 +89,38 @@ def test_parts_in_separate_files_add_up_and_never_replace_each_other(site):
     )
     found = held(site)
     assert (found.import_kwh, found.export_kwh, found.column_kwh) == (12, 3, {"fridge_w": 0.6})
+
+
+def test_fewer_phases_never_replace_more_and_a_known_export_is_kept(site):
+    add(site, phase("A"), phase("B"), phase("C"), table({"Export kWh": KWH / 2}))
+    with pytest.raises(InputError, match="would replace phase A and phase B and phase C"):
+        add(site, phase("A"), phase("B"))
+    add(site, table({"Usage (kWh)": 3 * KWH}))
+    assert (held(site).import_kwh, held(site).export_kwh) == (18, 3)
+
+
+def test_a_file_read_again_with_other_options_replaces_its_first_reading(site):
+    content = table({"Mains kWh": KWH, "Anna's room kWh": KWH / 2}, spelling="%F %R")
+    add(site, content, maps=["Anna=fridge"])
+    add(site, content, maps=["anna's room=kettle"], timezone="Asia/Tokyo")
+    assert (held(site).import_kwh, held(site).column_kwh) == (6, {"kettle_w": 3})
+    assert b"anna" not in b"".join(files_under(site.folder).values()).lower()
+
+
+def test_the_finer_file_counts_everywhere_until_it_is_removed(site):
+    add(site, table({"kW": np.ones(24)}, times(24, step="15min")))
+    (coarser,) = add(site, table({"kWh": 2 * KWH}))
+
+    def by_the_hour_kwh():
+        return site.store.on_grid(site.store.span_s(3600), 3600, [])["mains_w"].sum() / 1000
+
+    assert "finer" in coarser.assumed[-1]
+    assert held(site).import_kwh == by_the_hour_kwh() == 6
+    finer = saved(site.folder.parent, table({"kW": np.ones(24)}, times(24, step="15min")))
+    succeeds("site", "remove", site.folder, finer)
+    assert held(site).import_kwh == by_the_hour_kwh() == 12
+    with pytest.raises(InputError, match="No readings"):
+        remove_files(site, [finer])
 
 
 def test_nothing_is_added_unless_all_can_be_read(site):
@@ -104,6 +139,8 @@ def test_answers_are_remembered_for_their_kind_of_file_alone(site):
     add(site, two_meters(None), unit="kWh", meter="40712")
     add(site, two_meters(NEXT_DAY))
     assert held(site).import_kwh == 24
+    with pytest.raises(InputError, match="has not the meter chosen"):
+        add(site, table({"Meter": ["40711"] * 6, "Value": KWH}))
     assert b"40712" not in b"".join(files_under(site.folder).values())
     for content, options in ((table({"Wert": KWH}), {}), (two_meters(None), {"afresh": True})):
         with pytest.raises(InputError, match="--unit"):
@@ -138,7 +175,7 @@ def test_a_kill_in_mid_write_loses_nothing_and_leaves_nothing(site):
     done = subprocess.run([sys.executable, "-c", kill, "site", "add", site.folder, later])
     assert (done.returncode, held(site).import_kwh) == (-signal.SIGKILL, 6)
     assert len(list(site.store.folder.iterdir())) == 2
-    list(add_files(site, [later]))
+    add_files(site, [later])
     assert (held(site).import_kwh, len(list(site.store.folder.iterdir()))) == (12, 2)
 
 
@@ -198,13 +235,41 @@ def test_the_inbox_waits_for_a_file_to_settle_and_does_not_undo_an_erase(site):
     assert inbox._reader is None
 
 
-def test_phases_that_reach_the_inbox_apart_add_up(site, tmp_path):
+def test_parts_that_reach_the_inbox_apart_add_up_and_bring_back_nothing_erased(site, tmp_path):
     (inbox := tmp_path / "inbox").mkdir()
-    for letter in "ABC":
+
+    def arrives(name, content):
         seen = set(marked_files(inbox))
-        saved(inbox, phase(letter), letter)
+        saved(inbox, content, name)
         take_in(site, inbox, set(marked_files(inbox)) - seen)
-    assert held(site).import_kwh == 18
+
+    arrives("plug", table({"Fridge kWh": KWH / 10}))
+    for letter in "ABC":
+        arrives(letter, phase(letter))
+    assert (held(site).import_kwh, held(site).column_kwh) == (18, {"fridge_w": 0.6})
+    erase(site)
+    arrives("another plug", table({"Kettle kWh": KWH / 10}))
+    assert not site.store.imports()
+
+
+def test_work_that_an_erase_overtakes_leaves_nothing(federation, monkeypatch):
+    f = federation().approved()
+
+    def after_an_erase(work):
+        def later(*arguments, **options):
+            if not isinstance(arguments[0], Kept) or f.site.folder in arguments[0].folder.parents:
+                erase(f.site)
+            return work(*arguments, **options)
+
+        return later
+
+    monkeypatch.setattr(Kept, "save_estimates", after_an_erase(Kept.save_estimates))
+    monkeypatch.setattr(intake, "read_imports", after_an_erase(intake.read_imports))
+    f.run()
+    with pytest.raises(InputError, match="erased meanwhile"):
+        add(f.site, table({"kWh": KWH}))
+    assert not f.site.store.imports()
+    assert not files_under(f.site.folder / "studies")
 
 
 def test_a_simulation_gives_each_meter_of_a_file_its_own_home(tmp_path):

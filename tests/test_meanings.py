@@ -33,6 +33,41 @@ TRAPS = {
     "unit in a row": (table({"Use": KWH}).replace("\n", "\n,Wh\n", 1), 0.006, 0),
     "unit in cells": (table({"Use": [f"{one} kWh" for one in KWH]}), 6, 0),
     "unit above": ("Einheit:,kWh\n" + table({"Wert": KWH}), 6, 0),
+    "W·h": (table({"Energy (W·h)": KWH * 1000}, times(step="15min")), 6, 0),
+    "a figure above": ("Contracted power,4.6 kW\nUnit,Wh\n" + table({"Use": KWH * 1000}), 6, 0),
+    "a row counter": (table({"index": range(6), "Sum (kWh)": KWH}), 6, 0),
+    "no-reading codes": (table({"Import (Wh)": [500, -9999, 65535, 700]}), 1.2, 0),
+    "a price": (table({"Import rate (p per kWh)": KWH + 24, "Consumption (kWh)": KWH}), 6, 0),
+    "a comparison": (table({"Your usage kWh": KWH, "Average home usage kWh": SUN}), 6, 0),
+    "import below zero": (table({"Consumption (kWh)": -KWH}), 6, 0),
+    "a ramp of use": (table({"Consumption (kWh)": np.arange(1, 25) / 10}), 30, 0),
+    "monthly register": (table({"kWh": [8000, 8300, 8550]}, times(3, step="MS")), 550, 0),
+    "short register": (table({"kWh": [10, 10.5, 11]}), 1, 0),
+    "small spike": (table({"Meter reading (kWh)": [500, 501, 505, 503, 504, 506]}), 6, 0),
+    "replaced early": (table({"Import kWh": [5000, 5001, *(3 + np.cumsum(KWH))]}), 6.5, 0),
+    "slow export register": (
+        table({"Import kWh": 900 + np.cumsum(KWH), "Export kWh": [1.25] * 5 + [1.5]}),
+        5.5,
+        0.25,
+    ),
+    "tariffs named like things": (
+        table({"Rate": ["Solar Sponge", "Night EV"] * 3, "kWh": KWH}),
+        6,
+        0,
+    ),
+    "directions in turn": (table({"Direction": ["in"] * 5 + ["out"], "kW": KWH}), 4, 2),
+    "export named above": ("Direction,Export\n" + table({"Mains (kWh)": KWH, "kWh": SUN}), 6, 8),
+    "load, solar and export": (
+        table({"Home (kWh)": KWH, "Solar (kWh)": SUN, "Export (kWh)": (SUN - KWH).clip(0)}),
+        2.5,
+        4.5,
+    ),
+    "missing rows": (
+        table({"kW": DAY[:12]}, times(19)[[0, 1, 2, 4, 5, 8, 9, 10, 14, 15, 17, 18]]),
+        12,
+        0,
+    ),
+    "durations": (table({"Duration (min)": [30] * 6, "kW": KWH}), 3, 0),
     "steady use": (table({"Usage (kWh)": [0.75] * 24}), 18, 0),
     "rising use": (table({"Usage (kWh)": [0.1, 0.2, 0.3, 0.4]}), 1, 0),
     "new register": (table({"kWh": np.cumsum([0, *DAY])}), 24, 0),
@@ -161,6 +196,31 @@ TIMES = {
         "2025-03-14T05:00Z",
         6,
     ),
+    "hour and minute": (
+        "Date,Hour,Minute,kWh\n" + "".join(f"2025-06-14,{n},0,1\n" for n in range(4)),
+        "2025-06-14T00:00+02:00",
+        4,
+    ),
+    "short ranges": (
+        numbered("14/06/2025", ["00-01", "01-02", "02-03"]),
+        "2025-06-14T00:00+02:00",
+        3,
+    ),
+    "offset in the header": (
+        table({"kWh": KWH}, None, "%F %R", "Time (UTC+05:30)"),
+        "2025-03-13T18:30Z",
+        6,
+    ),
+    "offset in a column": (
+        table({"Offset": ["-03:00"] * 6, "kWh": KWH}, None, "%F %R"),
+        "2025-03-14T03:00Z",
+        6,
+    ),
+    "year first": (
+        table({"kWh": np.tile(DAY, 2)}, times(48), "%y-%m-%d %R"),
+        "2025-03-14T00:00+01:00",
+        48,
+    ),
     "spreadsheet days": ("Date,kWh\n45822,1\n45822.0416667,2\n", "2025-06-14T00:00+02:00", 2),
 }
 
@@ -194,6 +254,12 @@ PARIS_AUTUMN = times(6, "2025-10-26", zone="Europe/Paris")
             6,
         ),
         (table({"North kWh": KWH, "South kWh": 2 * KWH}), "--column", {"columns": ["south"]}, 12),
+        (
+            table({"Garage import kWh": KWH, "Total kWh": 2 * KWH}),
+            "--column",
+            {"columns": ["total"]},
+            12,
+        ),
         (table({"Export kWh": KWH}), "--column", {"columns": ["Export kWh"]}, 6),
         (table({"Wh": ["1.500", "900", "600"]}, sep=";"), "--decimal", {"decimal": "comma"}, 3),
     ],
@@ -251,6 +317,19 @@ def test_sub_meters_are_recognised_assigned_nested_or_ignored(tmp_path):
     for wrong in ("Shed=fridge", "Plug=fridge in Shed", "Plug"):
         with pytest.raises(InputError, match=r"Name (one|a column)"):
             found_in(tmp_path, content, maps=[wrong])
+
+
+def test_a_device_with_many_sensors_counts_once(tmp_path):
+    def hourly(*values):
+        return {60 * hour: value for hour, value in enumerate(values)}
+
+    sensors = {"grid_import": hourly(50, 51, 52), "fridge_plug_power": hourly(100, 100, 100)}
+    sensors |= {
+        "fridge_energy": hourly(7, 7.1, 7.2),
+        "fridge_energy_this_month": hourly(1, 1.1, 1.2),
+    }
+    sensors |= {"fridge_current": hourly(0.4, 0.5, 0.4), "washer_remaining_time": hourly(90, 30, 0)}
+    assert found_in(tmp_path, states(**sensors)).column_kwh == pytest.approx({"fridge_w": 0.2})
 
 
 def test_solar_and_battery_are_positive_when_they_supply(tmp_path):

@@ -66,7 +66,7 @@ def test_a_file_reads_the_same_however_it_was_saved(
     ("content", "cause"),
     [
         ("", "no table"),
-        ("time,power\n2025-01-01,3\n", "--unit"),
+        ("time,power\n2025-01-01,3\n2025-01-02,2\n", "--unit"),
         (HEADER, "no readings"),
         (rows(["2025-01-01T00:00Z"]), "fewer than two"),
         (rows(["2025-01-01T00:00Z", "2025-01-01T00:01Z"], ""), "no values for the mains"),

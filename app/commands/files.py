@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     from wattshed.datasites.readers.answers import Answers
 
+METERS_IN_FULL = 20
+
 
 @reads_meter_files
 def inspect(files: MeterFiles, as_json: AsJson = False, *, answers: "Answers") -> None:
@@ -29,11 +31,11 @@ def inspect(files: MeterFiles, as_json: AsJson = False, *, answers: "Answers") -
     from wattshed.app.inspection_terminal import print_inspection
     from wattshed.datasites.intake import inspect_sources
 
-    for found in inspect_sources(files, answers):
+    for number, found in enumerate(inspect_sources(files, answers)):
         if as_json:
             print(found.model_dump_json(ensure_ascii=True))
         else:
-            print_inspection(found)
+            print_inspection(found, briefly=bool(found.meter) and number >= METERS_IN_FULL)
 
 
 def write_table(table: "pd.DataFrame", out: Path) -> None:

@@ -70,13 +70,23 @@ def add(
     *,
     answers: "Answers",
 ) -> None:
-    """Add meter files. Where they overlap, the later one counts. Options are remembered."""
+    """Add meter files. Nothing counts twice, and options are remembered."""
     from wattshed.app.inspection_terminal import print_inspection
     from wattshed.datasites.intake import add_files
 
     for found in add_files(site := _site(folder), files, answers, afresh=forget):
         print_inspection(found, "Added")
     _synced(site)
+
+
+@app.command()
+def remove(folder: SiteFolder, files: MeterFiles) -> None:
+    """Take out the readings that these files gave."""
+    from wattshed.datasites.intake import remove_files
+
+    remove_files(site := _site(folder), files)
+    _synced(site)
+    print("Removed. A study that you approved keeps them until `wattshed site erase`.")
 
 
 @app.command()

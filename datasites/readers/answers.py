@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict
@@ -14,18 +14,21 @@ from wattshed.datasites.readers.vocabulary import plain
 from wattshed.datasites.zones import zone_named
 from wattshed.protocol.errors import InputError
 
-MAP_EXAMPLE = '--map "Circuit 5=fridge"'
 ASSIGNMENT = re.compile(r"(?P<name>.+)=\s*(?P<target>[\w -]{1,40}?)(\s+in\s+(?P<parent>.+?))?\s*")
 
 
 def digest(text: str) -> str:
-    """Stands in for a meter's number, or a header that may hold one."""
-    return hashlib.sha256(plain(text).encode()).hexdigest()[:16]
+    """Stands in for a name or a number, and is too short to give it away."""
+    return f"#{hashlib.sha256(plain(text).encode()).hexdigest()[:7]}"
 
 
-class Assignment(BaseModel):
+def is_digest(text: str) -> bool:
+    return bool(re.fullmatch(r"#[0-9a-f]{7}", text))
+
+
+class Assignment(NamedTuple):
     target: str  # an appliance, or mains, export, solar, battery or ignore
-    parent: str | None = None  # the sub-meter that also measures this one
+    parent: str | None = None  # the column or appliance whose meter measures this one too
 
 
 class Answers(BaseModel):
@@ -83,7 +86,7 @@ def _assignment(text: str) -> tuple[str, Assignment]:
     target = plain(found["target"]).replace(" ", "_").removesuffix("_w") if found else ""
     if not found or not re.fullmatch(r"[a-z][a-z0-9_]*", target) or target in ("other", "load"):
         raise InputError(
-            f"--map cannot read {text!r}. Name a column and an appliance, as in {MAP_EXAMPLE}."
+            f"--map cannot read {text!r}. Name a column and an appliance, as in 'Plug=fridge'."
         )
     return plain(found["name"]), Assignment(target=target, parent=found["parent"])
 

@@ -23,6 +23,7 @@ class Timing:
     guess: str = ""  # why they count as starts or ends, if the file does not say
     zone: ZoneInfo | None = None  # that they were read in, if the file names none
     skipped: str = ""  # the first time that the clocks skip
+    among_s: Array | None = None  # sorted: its own times, and those of series it takes turns with
 
     @cached_property
     def order(self) -> Array | slice:

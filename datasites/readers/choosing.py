@@ -1,27 +1,28 @@
 """Which of a meter's channels are its mains, its export, its supplies and its appliances."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from wattshed.datasites.readers.answers import MAP_EXAMPLE, Answers
+from wattshed.datasites.readers import vocabulary as words
+from wattshed.datasites.readers.answers import Answers, Assignment, digest, is_digest
 from wattshed.datasites.readers.channels import Channel
 from wattshed.datasites.readers.limits import Unreadable
 from wattshed.datasites.readers.meaning import Part, Role
-from wattshed.datasites.readers.power import JOULES
-from wattshed.datasites.readers.vocabulary import GRID, plain
+from wattshed.datasites.readers.rivals import (
+    SURENESS,
+    best,
+    cannot_tell,
+    is_energy,
+    listed,
+    with_tariffs,
+)
+from wattshed.datasites.readers.vocabulary import plain
 from wattshed.datasites.readings import EXPORT, MAINS, SUPPLIES
-from wattshed.protocol.tensors import Array
 
 SOLAR, BATTERY = SUPPLIES
 IGNORE = "ignore_w"
-RANKS = {Role.IMPORT: 5, Role.GRID: 4, Role.NET: 3, Role.USE: 2, Role.BARE: 1, Role.UNKNOWN: 0}
-TARIFFED = (Role.IMPORT, Role.USE, Role.EXPORT)
-FINER_BY = 4  # power is preferred to energy only where it is this much finer
-SHOWN = 8
+ByRole = dict[Role, list[Channel]]
 
 
 class Pick(NamedTuple):
@@ -29,256 +30,171 @@ class Pick(NamedTuple):
     column: str
     part: Part | None
     sign: int = 1
-    parent: str | None = None  # a label, or a column
+    told: bool = False  # by the owner
+    parent: str | None = None  # as in an assignment
 
 
-def listed(labels: Iterable[str]) -> str:
-    names = [repr(label[:60]) for label in dict.fromkeys(labels)]
-    return ", ".join(names[:SHOWN]) + f" and {len(names) - SHOWN} more" * (len(names) > SHOWN)
+def has_name(label: str, name: str) -> bool:
+    return f" {plain(name)} " in f" {plain(label)} "
 
 
-def named(name: str, channels: Sequence[Channel]) -> list[Channel]:
-    """By its whole label, or by words that only one label has."""
-    labels, wanted = [plain(one.label) for one in channels], plain(name)
-    found = [one for one, label in zip(channels, labels, strict=True) if label == wanted]
-    found = found or [
-        one for one, label in zip(channels, labels, strict=True) if f" {wanted} " in f" {label} "
-    ]
-    if len({plain(one.label) for one in found}) > 1:
-        raise Unreadable(f"{name!r} fits {listed(one.label for one in found)}. Give one in full")
-    return found
+def _digest_of(name: str, channels: Sequence[Channel]) -> str | None:
+    """Of the label that is this name, or else of the only one that holds it."""
+    if is_digest(name):
+        return name
+    labels = [one.label for one in channels if has_name(one.label, name)]
+    labels = [one for one in labels if plain(one) == plain(name)] or labels
+    if len(set(map(plain, labels))) > 1:
+        raise Unreadable(f"{name!r} fits {listed(labels)}. Give one in full")
+    return digest(labels[0]) if labels else None
 
 
-def _is_energy(channel: Channel) -> bool:
-    return channel.unit in JOULES if channel.unit else not channel.meaning.is_power
-
-
-def _rank(channel: Channel) -> tuple[bool | int, ...]:
-    meaning = channel.meaning
-    rank = RANKS.get(meaning.role, 0)
-    return (
-        bool(channel.unit) or channel.is_state,
-        rank if rank > RANKS[Role.USE] else 0,
-        not meaning.strange,
-        rank,
-        not meaning.is_register,
-        not meaning.restarts,
-    )
-
-
-def _rows(channels: Sequence[Channel]) -> int:
-    return max(int(np.isfinite(one.values).sum()) for one in channels)
-
-
-def _one_of(rivals: list[Channel], fix: str) -> Channel:
-    """Of channels that claim the same thing."""
-    best = [one for one in rivals if _rank(one) == max(map(_rank, rivals))]
-    finest = [one for one in best if _rows([one]) * 2 >= _rows(best)]
-    if not all(np.array_equal(one.values, finest[0].values, equal_nan=True) for one in finest):
-        raise Unreadable(f"cannot tell which of {listed(one.label for one in finest)} {fix}")
-    return finest[0]
-
-
-def _covered_s(channels: Sequence[Channel]) -> float:
-    known: list[Array] = [one.timing.times_s[np.isfinite(one.values)] for one in channels]
-    return max((float(np.nanmax(one) - np.nanmin(one)) for one in known if len(one)), default=0)
-
-
-def _take_turns(channels: list[Channel]) -> bool:
-    """As tariffs do, whatever they are called: where one has a value, the others have none."""
-    if len(channels) < 2 or any(one.is_state for one in channels):
-        return False
-    active_s = [np.unique(one.timing.times_s[np.abs(one.values) > 0]) for one in channels]
-    all_s = np.sort(np.concatenate(active_s))
-    steps_s = [np.median(np.diff(one)) for one in (all_s, *active_s) if len(one) > 1]
-    return (
-        len(steps_s) > 2 and np.mean(np.diff(all_s) == 0) < 0.1 and steps_s[0] == min(steps_s[1:])
-    )
-
-
-def _with_turns(channels: list[Channel]) -> list[Channel]:
-    """Channels that take turns are parts of one whole."""
-    alike: dict[tuple[object, ...], list[Channel]] = defaultdict(list)
-    for one in channels:
-        alike[one.meaning.role, one.unit, one.meaning.is_register, one.column].append(one)
-    return [
-        replace(one, meaning=one.meaning._replace(part=Part("tariff", one.label), strange=""))
-        if turns
-        else one
-        for (role, *_), found in alike.items()
-        for turns in [
-            role in TARIFFED and any(not one.meaning.part for one in found) and _take_turns(found)
-        ]
-        for one in found
-    ]
-
-
-def _best(channels: list[Channel], fix: str) -> list[Channel]:
-    """A whole, or parts that add up to it. It may be there as both, and as power and energy."""
-    options: dict[tuple[bool, str], list[Channel]] = defaultdict(list)
-    for one in channels:
-        options[_is_energy(one), one.meaning.part.kind if one.meaning.part else ""].append(one)
-    if not options:
-        return []
-    longest_s = max(map(_covered_s, options.values()))
-
-    def rank(key: tuple[bool, str]) -> tuple[object, ...]:
-        (is_energy, kind), found = key, options[key]
-        best, rows = max(map(_rank, found)), _rows(found)
-        lone_part = bool(kind) and len({one.meaning.part for one in found}) == 1
-        # A register's last digit is too coarse for steps of a few seconds.
-        suits = is_energy and _covered_s(found) >= 30 * rows
-        long_enough = _covered_s(found) >= 0.9 * longest_s
-        return (
-            best[0],
-            best[1],
-            not lone_part,
-            best[2],
-            bool(best[3]),
-            long_enough,
-            rows * FINER_BY**suits,
-            not kind,
-        )
-
-    by_part: dict[Part | None, list[Channel]] = defaultdict(list)
-    for one in options[max(options, key=rank)]:
-        by_part[one.meaning.part].append(one)
-    return [_one_of(rivals, fix) for rivals in by_part.values()]
+def resolved(answers: Answers, channels: Sequence[Channel]) -> Answers:
+    """With digests for the columns' names, which may be personal, and none that is not here."""
+    appliances = {one.target for one in answers.assigned.values()}
+    appliances |= {one.meaning.appliance for one in channels}
+    assigned = {}
+    for name, (target, parent) in answers.assigned.items():
+        if (key := _digest_of(name, channels)) is None:
+            continue
+        found = parent
+        if parent and not is_digest(parent):
+            appliance = plain(parent).replace(" ", "_")
+            found = appliance if appliance in appliances else _digest_of(parent, channels)
+        if parent and not found:
+            raise Unreadable(
+                f"--map nests in {parent!r}, which is no column. "
+                f"Name one of {listed(one.label for one in channels)}"
+            )
+        assigned[key] = Assignment(target, found)
+    mains = tuple(filter(None, (_digest_of(name, channels) for name in answers.mains)))
+    return answers.model_copy(update={"mains": mains, "assigned": assigned})
 
 
 def _told(channels: list[Channel], answers: Answers) -> list[Pick]:
-    picks = [Pick(one, MAINS, None) for name in answers.mains for one in named(name, channels)]
-    for name, (target, parent) in (
-        (name, (one.target, one.parent)) for name, one in answers.assigned.items()
-    ):
-        column = {"import": MAINS}.get(target, f"{target}_w")
-        for one in named(name, channels):
-            picks.append(
-                Pick(
-                    one,
-                    column,
-                    None,
-                    -1 if column == BATTERY and one.meaning.role == Role.CHARGE else 1,
-                    parent,
-                )
-            )
-    picks = list({id(one.channel): one for one in picks}.values())
-    shared = [one.column for one in picks]
-    return [
-        one._replace(part=Part("sum", one.channel.label)) if shared.count(one.column) > 1 else one
-        for one in picks
-    ]
+    told, picks = dict.fromkeys(answers.mains, Assignment("mains")) | answers.assigned, []
+    for one in channels if told else ():
+        if found := told.get(digest(one.label)):
+            column = MAINS if found.target == "import" else f"{found.target}_w"
+            sign = -1 if column == BATTERY and one.meaning.role == Role.CHARGE else 1
+            picks.append(Pick(one, column, None, sign, True, found.parent))
+    return picks
 
 
-def _mains(by_role: dict[Role, list[Channel]], alone: bool) -> list[Channel]:
-    """`alone` says that the meter has no other electrical channel."""
-    roles = [Role.IMPORT, Role.GRID, Role.NET, Role.USE, Role.BARE, Role.UNKNOWN]
+def _mains(by_role: ByRole) -> list[Channel]:
+    roles = list(SURENESS)
     if by_role[Role.USE] and (by_role[Role.EXPORT] or by_role[Role.GENERATION]):
         roles.remove(Role.NET)  # the two directions say more
     rivals = [one for role in roles for one in by_role[role]]
     fix = "is the mains. Name it with --column"
-    found = _best(rivals, fix)
-    unsure = [
-        one for one in found if one.meaning.strange and RANKS[one.meaning.role] <= RANKS[Role.USE]
+    found = best(rivals, fix)
+    # Words that are not understood may name a room or a plug.
+    doubted = next((one for one in found if one.meaning.strange), None)
+    if doubted is None or {"mains", "grid"} & {*plain(doubted.label).split()}:
+        return found
+    role, strange = doubted.meaning.role, doubted.meaning.strange
+    others = [
+        one for one in rivals if (one.unit or one.is_state) and one.meaning.strange != strange
     ]
-    others = (
-        [
-            one
-            for one in rivals
-            if one not in found
-            and (one.unit or one.is_state)
-            and one.meaning.strange != unsure[0].meaning.strange
-        ]
-        if unsure
-        else []
-    )
-    if others and not (
-        unsure[0].meaning.role == Role.USE
-        and all(one.meaning.role == Role.UNKNOWN for one in others)
-    ):
-        raise Unreadable(
-            f"cannot tell which of {listed(one.label for one in found + others)} {fix}"
-        )
-    if unsure and unsure[0].meaning.role == Role.UNKNOWN and not alone:
-        return []
-    return found
+    if role != Role.UNKNOWN:
+        others = [one for one in others if one.meaning.role != Role.UNKNOWN]
+    if others := [one for one in others if one not in found]:
+        raise cannot_tell(found + others, fix)
+    measured = (Role.APPLIANCE, Role.SOLAR, Role.EXPORT, Role.GENERATION)
+    nameless = role == Role.UNKNOWN and len(found) == 1
+    return [] if nameless and any(by_role[one] for one in measured) else found
 
 
 def _per_device(channels: list[Channel], column: str, sign: int = 1) -> list[Pick]:
-    """Each device of a kind counts once, and they add up."""
+    """Each device of a kind counts once, and they add up, unless their total is there too."""
     devices: dict[str, list[Channel]] = defaultdict(list)
     for one in channels:
-        numbers = [word for word in plain(one.label).split() if word.isdigit()]
-        devices[" ".join([one.meaning.strange, *numbers * (not one.meaning.part)])].append(one)
-    if column == SOLAR:  # a total of several inverters, or the one flow named in two ways
-        devices = {"": channels} if "" in devices else devices
-    fix = f"to read. Leave one out, as in {MAP_EXAMPLE.replace('fridge', 'ignore')}"
+        text = plain(one.label)
+        numbers = [] if one.meaning.part else [word for word in text.split() if word[-1].isdigit()]
+        name = (
+            words.APPLIANCES[one.meaning.appliance].sub("", one.meaning.strange)
+            if one.meaning.appliance
+            else one.meaning.strange
+        )
+        devices[" ".join([*words.DEVICE.sub("", name).split(), *numbers])].append(one)
+    totals = [
+        one
+        for one in devices.get("", ())
+        if column == SOLAR or words.TOTAL.search(plain(one.label))
+    ]
+    if totals and (column == SOLAR or not totals[0].is_state):
+        devices = {"": totals}
+    # One device's power and energy may be named unlike each other.
+    counts = Counter(energy for its in devices.values() for energy in set(map(is_energy, its)))
+    if len(counts) > 1 and max(counts.values()) < len(devices):
+        energy = counts[True] >= counts[False]
+        devices = {
+            name: [one for one in its if is_energy(one) == energy] for name, its in devices.items()
+        }
+    fix = 'to read. Leave one out, as in --map "Plug 2=ignore"'
     return [
         Pick(one, column, Part("sum", f"{sign} {device} {one.meaning.part}"), sign)
         for device, rivals in devices.items()
-        for one in _best(rivals, fix)
+        for one in best(rivals, fix)
     ]
+
+
+def _exports_and_solar(
+    by_role: ByRole, mains: list[Channel]
+) -> tuple[list[Channel], list[Channel]]:
+    exports, solar, made = by_role[Role.EXPORT], by_role[Role.SOLAR], by_role[Role.GENERATION]
+    of_grid = [one for one in made if words.GRID.search(plain(one.label))]
+    if not exports and (
+        of_grid or not (solar or any(one.meaning.role == Role.GRID for one in mains))
+    ):
+        exports, made = of_grid or made, []
+    is_net = any(
+        one.meaning.role != Role.IMPORT and not one.meaning.part and (one.values < 0).any()
+        for one in mains
+    )
+    return [] if is_net else exports, solar or made
 
 
 def choose(channels: list[Channel], answers: Answers) -> list[Pick]:
+    """Takes resolved answers."""
     told = _told(channels, answers)
-    free = [
-        one for one in channels if one.has_values and all(one is not pick.channel for pick in told)
-    ]
+    taken = {pick.channel for pick in told}
+    free = [one for one in channels if one.has_values and one not in taken]
     picks = [one for one in told if one.column != IGNORE and one.channel.has_values]
     settled = {one.column for one in picks}
     picks += [
         Pick(one, one.column, None) for one in free if one.column and one.column not in settled
     ]
-    by_role: dict[Role, list[Channel]] = defaultdict(list)
-    for one in _with_turns(free):
-        if not one.column:
-            by_role[one.meaning.role].append(one)
-    settled = {one.column for one in picks}
+    by_role: ByRole = defaultdict(list)
+    for one in with_tariffs([one for one in free if not one.column]):
+        by_role[one.meaning.role].append(one)
+    if MAINS not in settled and not any(one.column == MAINS for one in channels):
+        picks += [Pick(one, MAINS, one.meaning.part) for one in _mains(by_role)]
     mains = [one.channel for one in picks if one.column == MAINS]
-    if not mains and not any(one.column == MAINS for one in channels):
-        measured = (Role.APPLIANCE, Role.SOLAR, Role.EXPORT, Role.GENERATION)
-        mains = _mains(by_role, alone=not any(by_role[role] for role in measured))
-        picks += [Pick(one, MAINS, one.meaning.part) for one in mains]
 
     def stated(found: list[Channel]) -> list[Channel]:
         """Beside a mains with a unit, a column with none is likely something else."""
-        return [
-            one
-            for one in found
-            if one.unit or one.is_state or answers.unit or not any(main.unit for main in mains)
-        ]
+        unitless = answers.unit or not any(main.unit for main in mains)
+        return [one for one in found if one.unit or one.is_state or unitless]
 
-    exports, solar = by_role[Role.EXPORT], by_role[Role.SOLAR]
-    of_grid = [one for one in by_role[Role.GENERATION] if GRID.search(plain(one.label))]
-    if exports:
-        solar = solar or by_role[Role.GENERATION]
-    elif of_grid or not (solar or any(one.meaning.role == Role.GRID for one in mains)):
-        exports = of_grid or by_role[Role.GENERATION]
-    else:
-        solar = solar or by_role[Role.GENERATION]
-    is_net = any(
-        (one.values < 0).any() and not one.meaning.part and one.meaning.role != Role.IMPORT
-        for one in mains
-    )
-    if EXPORT not in settled and not is_net:
-        fix = f"is the export. Name it, as in {MAP_EXAMPLE.replace('fridge', 'export')}"
-        picks += [Pick(one, EXPORT, one.meaning.part) for one in _best(stated(exports), fix)]
-    kinds = [
+    exports, solar = _exports_and_solar(by_role, mains)
+    if EXPORT not in settled:
+        fix = 'is the export. Name it, as in --map "Channel 2=export"'
+        picks += [Pick(one, EXPORT, one.meaning.part) for one in best(stated(exports), fix)]
+    supplies = (
         (solar, SOLAR, 1),
         (by_role[Role.BATTERY], BATTERY, 1),
         (by_role[Role.CHARGE], BATTERY, -1),
-    ]
-    for found, column, sign in kinds:
+    )
+    for found, column, sign in supplies:
         picks += _per_device(stated(found), column, sign) if column not in settled else []
     for name in dict.fromkeys(one.meaning.appliance for one in by_role[Role.APPLIANCE]):
         found = [one for one in by_role[Role.APPLIANCE] if one.meaning.appliance == name]
         picks += _per_device(stated(found), f"{name}_w")
-    # What the owner assigned adds to what was recognised.
-    appliances = {one.column for one in picks if one.part and one.part.kind == "sum"}
+    shared = Counter(one.column for one in picks)  # what the owner assigns to one column adds up
     return [
         one._replace(part=Part("sum", one.channel.label))
-        if one.column in appliances and not one.part
+        if one.told and shared[one.column] > 1
         else one
         for one in picks
     ]

@@ -14,7 +14,6 @@ from wattshed.datasites.readers.sheets import (
     PARQUET_MAGIC,
     parquet_sheet,
     text_sheet,
-    workbook_texts,
 )
 from wattshed.datasites.readers.table import read_table
 from wattshed.datasites.readers.unpacking import ZIP_MAGIC, Content
@@ -47,6 +46,8 @@ def sources_in(
 ) -> Iterator[tuple[str, Callable[[], list[Source]]]]:
     """For each worksheet, or else for the whole: its name, and a call that reads it."""
     if content[0].startswith((ZIP_MAGIC, OLD_WORKBOOK_MAGIC)):
+        from wattshed.datasites.readers.workbooks import workbook_texts
+
         for name, text in workbook_texts(content.pop()):
             yield name, partial(_text_sources, [text], context)
     elif content[0].startswith(PARQUET_MAGIC):

@@ -11,8 +11,14 @@ from lxml import etree
 
 from wattshed.datasites.readers.answers import Context
 from wattshed.datasites.readers.channels import Channel, Source, Timing
-from wattshed.datasites.readers.limits import NoReadings, Unreadable, check_span
-from wattshed.datasites.readers.meaning import Meaning, Role, unit_in
+from wattshed.datasites.readers.limits import (
+    MAX_SERIES,
+    NoReadings,
+    Unreadable,
+    check_span,
+    require_within,
+)
+from wattshed.datasites.readers.meaning import Meaning, Part, Role, unit_in
 from wattshed.datasites.readers.vocabulary import plain
 from wattshed.datasites.readings import Notes
 
@@ -20,6 +26,8 @@ KIND = "Green Button"
 UNITS = {"72": "Wh", "38": "W"}
 ROLES = {"0": Role.IMPORT, "1": Role.IMPORT, "4": Role.NET, "19": Role.EXPORT}  # by flowDirection
 ELECTRICITY = ("0", "1", "2")  # by commodity, of which 0 is "none"
+PHASES = {"128": "A", "129": "A", "64": "B", "65": "B", "32": "C", "33": "C"}
+MOST_STEPS = 20
 RESOURCES = ("UsagePoint", "MeterReading", "ReadingType", "IntervalBlock")
 
 
@@ -30,12 +38,11 @@ class Entry:
     facts: dict[str, str]
     numbers: "array[float]" = field(default_factory=lambda: array("d"))  # start, duration, value
 
-    def owns(self, other: "Entry") -> bool:
-        related, own = self.links["related"], self.links["self"]
-        return any(
-            link in related or any(link.startswith(f"{prefix}/") for prefix in own)
-            for link in other.links["self"] + other.links["up"]
-        )
+    @property
+    def addresses(self) -> list[str]:
+        """By which another may link to it, or to what it lies within. The longest come first."""
+        links = [link.split("/")[:MOST_STEPS] for link in self.links["self"] + self.links["up"]]
+        return ["/".join(steps[:n]) for steps in links for n in range(len(steps), 0, -1)]
 
 
 def _name(element: etree._Element) -> str:
@@ -83,26 +90,55 @@ def _entries(data: bytes) -> list[Entry]:
 
 class _Feed:
     def __init__(self, entries: list[Entry]) -> None:
-        self._place = {entry: number for number, entry in enumerate(entries)}
         self.of_kind = {kind: [one for one in entries if one.kind == kind] for kind in RESOURCES}
+        self._by_link: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        self._last_named: dict[Entry, dict[str, Entry]] = {}
+        last = {kind: found[0] for kind, found in self.of_kind.items() if found}
+        for entry in entries:
+            last = self._last_named[entry] = last | {entry.kind: entry}
+            owned = entry.links["related"] if entry.kind != "ReadingType" else []
+            for link in {*entry.links["self"], *owned}:
+                self._by_link[entry.kind, link].append(entry)
+        self._in_order = dict(
+            zip(self.of_kind["MeterReading"], self.of_kind["ReadingType"], strict=False)
+        )
+
+    def _linked(self, kind: str, links: list[str]) -> Entry | None:
+        found = (self._by_link.get((kind, link), []) for link in links)
+        return next((owners[0] for owners in found if len(owners) == 1), None)
 
     def owner(self, entry: Entry, kind: str) -> Entry | None:
         """Where links are missing, it is the one last named."""
-        earlier = [one for one in self.of_kind[kind] if self._place[one] < self._place[entry]]
-        linked = (one for one in (*reversed(earlier), *self.of_kind[kind]) if one.owns(entry))
-        return next(linked, None) or next(iter(earlier[::-1] or self.of_kind[kind]), None)
+        return self._linked(kind, entry.addresses) or self._last_named[entry].get(kind)
 
     def reading_type(self, reading: Entry | None) -> dict[str, str]:
-        types, readings = self.of_kind["ReadingType"], self.of_kind["MeterReading"]
-        if reading and (linked := [one for one in types if reading.owns(one)]):
-            return linked[0].facts
-        if reading and len(types) == len(readings):
-            return types[readings.index(reading)].facts
+        types = self.of_kind["ReadingType"]
+        if reading and (linked := self._linked("ReadingType", reading.links["related"])):
+            return linked.facts
+        if reading and len(types) == len(self.of_kind["MeterReading"]):
+            return self._in_order[reading].facts
         if len(types) > 1:
-            raise Unreadable(
-                "it does not say which reading type its readings have. Export it as CSV"
-            )
+            raise Unreadable("it does not say which reading type its readings have. Export CSV")
         return types[0].facts if types else {}
+
+
+def _part(facts: dict[str, str]) -> Part | None:
+    if facts.get("phase") in PHASES:
+        return Part("phase", f"phase {PHASES[facts['phase']]}")
+    bands = [
+        f"{name} {facts[name]}"
+        for name in ("tou", "consumptionTier")
+        if facts.get(name, "0") != "0"
+    ]
+    return Part("tariff", " ".join(bands)) if bands else None
+
+
+def _preferred(channels: list[Channel]) -> list[Channel]:
+    """Of one meter: energy before demand, and two directions before their net."""
+    channels = [one for one in channels if one.unit != "W"] or channels
+    roles = {one.meaning.role for one in channels}
+    netted = Role.NET in roles and not {Role.IMPORT, Role.EXPORT} <= roles
+    return [one for one in channels if (one.meaning.role == Role.NET) == netted]
 
 
 def _channel(
@@ -125,7 +161,10 @@ def _channel(
     deltas = facts.get("accumulationBehaviour") in ("4", "12")
     label = f"the {role} readings"
     meaning = Meaning(
-        role, unit=unit, is_register=facts.get("accumulationBehaviour") in ("1", "3", "9")
+        role,
+        part=_part(facts),
+        unit=unit,
+        is_register=facts.get("accumulationBehaviour") in ("1", "3", "9"),
     )
     return Channel(
         label, meaning, timing, values, unit, meter, is_register=False if deltas else None
@@ -133,33 +172,31 @@ def _channel(
 
 
 def read_green_button(data: bytes, context: Context) -> list[Source]:
-    """A source for each interval length, since a feed may give the same days by hour and by day."""
+    """A source for each series, since a feed may give the same days by hour and by day."""
     try:
         feed = _Feed(_entries(data))
         blocks: dict[Entry | None, list[Entry]] = defaultdict(list)
         for block in feed.of_kind["IntervalBlock"]:
             if block.numbers:
                 blocks[feed.owner(block, "MeterReading")].append(block)
-        points = feed.of_kind["UsagePoint"]
-        names = [
-            (one.links["self"] or [str(n)])[0].rpartition("/")[2] for n, one in enumerate(points, 1)
-        ]
-        channels = []
+        require_within(len(blocks), MAX_SERIES, "series")
+        points = enumerate(feed.of_kind["UsagePoint"], 1)
+        names = {one: (one.links["self"] or [str(n)])[0].rpartition("/")[2] for n, one in points}
+        by_meter = defaultdict(list)
         for reading, its_blocks in blocks.items():
             point = reading and feed.owner(reading, "UsagePoint")
-            meter = names[points.index(point)] if point else ""
-            facts = its_blocks[0].facts | feed.reading_type(reading)
-            channels.append(_channel(facts, [one.numbers for one in its_blocks], point, meter))
+            facts, meter = (
+                its_blocks[0].facts | feed.reading_type(reading),
+                names[point] if point else "",
+            )
+            channel = _channel(facts, [one.numbers for one in its_blocks], point, meter)
+            if channel.meaning.role != Role.OTHER:
+                by_meter[meter].append(channel)
     except (etree.XMLSyntaxError, ValueError) as cause:
         raise Unreadable(
             f"its XML is damaged or cut off ({str(cause)[:100]}). Download it again"
         ) from None
-    channels = [one for one in channels if one.meaning.role != Role.OTHER]
-    if not channels:
+    if not by_meter:
         raise NoReadings("it is not Green Button XML with readings of electricity. Export that")
-    directed = {one.meter for one in channels if one.meaning.role == Role.IMPORT} & {
-        one.meter for one in channels if one.meaning.role == Role.EXPORT
-    }
-    netted = {one.meter for one in channels if one.meaning.role == Role.NET} - directed
-    channels = [one for one in channels if (one.meaning.role == Role.NET) == (one.meter in netted)]
+    channels = (one for its in by_meter.values() for one in _preferred(its))
     return [Source(KIND, context.answers_for(KIND), [one], Notes()) for one in channels]

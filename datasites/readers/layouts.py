@@ -18,9 +18,10 @@ class Layout(NamedTuple):
     states: bool = False  # sensors that report on change, whose energy is always a register
 
 
-OWN = Layout("Wattshed", ("timestamp", "mains w|temperature c"), stamps="start")
+OWN = Layout("Wattshed", ("timestamp", "mains w"), stamps="start")
 LAYOUTS = (
     OWN,
+    Layout("weather", ("timestamp", "temperature c"), stamps="start"),
     Layout("Home Assistant", ("entity id", "state", "last (changed|updated)"), states=True),
     Layout("Emporia", ("time bucket.*",), stamps="start", day_first=False),
     Layout("HomeWizard", ("time", "import (t1 )?kwh"), usual_zone="Europe/Amsterdam"),

@@ -25,6 +25,10 @@ class NoReadings(Unreadable):
     """Some other kind of file, which in an archive is passed over."""
 
 
+class Scant(Unreadable):
+    """A series with no unit, or a single reading. Beside a good mains it is passed over."""
+
+
 def require_within(count: float, limit: int, what: str) -> None:
     if count > limit:
         raise Unreadable(f"it has over {limit:,} {what}. Split it, and add each part")

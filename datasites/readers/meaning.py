@@ -66,7 +66,7 @@ def _strange(text: str) -> str:
 
 
 def _role(text: str, appliance: str) -> Role:
-    exports, imports = words.EXPORT.search(text), words.IMPORT.search(text)
+    exports, imports = words.EXPORT.search(text), words.IMPORT.search(words.EXPORT.sub("", text))
     if words.NOT_ELECTRICITY.search(text):
         return Role.OTHER
     if appliance and not re.search(r"\bmains\b", text):
@@ -99,7 +99,9 @@ def _part(text: str, strange: str) -> Part | None:
     # A lone letter is a phase in "Active energy (A)", but not in "Meter A".
     if strange in ("a", "b", "c") and not names and not words.HOME.search(text):
         names = [strange] * bool(words.POWER.search(text) or words.ENERGY.search(text))
-    phase = [f"phase {name.translate(str.maketrans('123', 'abc')).upper()}" for name in names[:1]]
+    phase = [
+        f"phase {name.translate(str.maketrans('123rst', 'abcabc')).upper()}" for name in names[:1]
+    ]
     tariff = words.TARIFF.findall(text)
     if not (phase or tariff):
         return None

@@ -22,7 +22,8 @@ from wattshed.protocol.sections import DAY_S, HOUR_S
 KIND = "NEM12"
 # Its first record, or that of a file whose retailer left that out.
 OPENING = re.compile(
-    r'(?im)(?:^|\r)\W*(?:100(?:\.0)?"?([,;\t|])\W*NEM1[23]|200"?([,;\t|]).{0,2000}[\r\n]+\W*300\W)'
+    r'(?i)(?<![^\r\n])[ "]{0,3}(?:100(?:\.0)?"?([,;\t|])[ "]{0,3}NEM1[23]'
+    r'|200"?([,;\t|])[^\r\n]*+[\r\n]++[ "]{0,3}300\W)'
 )
 RECORD = re.compile(r"(?i)\s*\d[\d.,]*(e\+?\d+)?\s*")
 MARKET_OFFSET_S = 10 * HOUR_S  # all year, in every state
@@ -60,8 +61,8 @@ def _days(text: str, separator: str) -> dict[Stream, dict[float, list[str]]]:
                 values = [""] * count if quality == NULL_QUALITY else values
                 streams[stream][day.timestamp() - MARKET_OFFSET_S] = values
             elif record == 400 and row[3].strip().upper() == NULL_QUALITY:
-                for number in range(_whole(row[1]) - 1, _whole(row[2])):
-                    values[number] = ""
+                first, end = _whole(row[1]) - 1, min(_whole(row[2]), len(values))
+                values[first:end] = [""] * len(values[first:end])
             elif record == 250:
                 raise NoReadings("it is NEM13, which has no intervals. Ask for NEM12")
             elif record not in (100, 400, 500, 900) and stream and sum(map(bool, row)) > count:

@@ -6,12 +6,16 @@ import numpy as np
 
 from wattshed.datasites.readers.answers import Answers
 from wattshed.datasites.readers.channels import Channel
-from wattshed.datasites.readers.limits import Unreadable, without_absurd
-from wattshed.datasites.readers.registers import HOME_W, register_spans, rises_like_register
+from wattshed.datasites.readers.limits import Scant, Unreadable, without_absurd
+from wattshed.datasites.readers.meaning import Role
+from wattshed.datasites.readers.registers import HOME_W, Verdict, judged, register_spans
 from wattshed.datasites.readings import (
     CONDITIONS,
+    EXPORT,
     JITTER,
+    MAINS,
     STEADY_RUN,
+    SUPPLIES,
     Notes,
     durations_s,
     moment,
@@ -27,13 +31,32 @@ MOST_KW = 30  # a home's power above this is in watts
 SILENT_STEPS = 100  # a mains sensor that is silent for this many of its steps has stopped
 SILENT_S = 2 * HOUR_S
 MOST_PIECES = 10  # for each report, into which held values are cut
+NO_READING_CODES = (-999, -9999, -99_999, -999_999, 65_535, 99_999, 999_999)
+FEW_HOURS = 3
 GIVE_ZONE = "Give the file's zone with --timezone"
 
 
 def _is_regular(times_s: Array) -> bool:
+    """Rows may be missing, or come a little early or late."""
     steps_s = np.diff(times_s)
-    like_next = np.abs(np.diff(steps_s)) <= steps_s[1:] * (JITTER - 1) / 2
-    return len(steps_s) < STEADY_RUN or like_next.mean() >= 0.5
+    if len(steps_s) < STEADY_RUN:
+        return True
+    on_grid = not (steps_s % steps_s.min()).any() and np.mean(steps_s == steps_s.min()) >= 0.4
+    return bool(
+        on_grid or np.mean(np.abs(np.diff(steps_s)) <= steps_s[1:] * (JITTER - 1) / 2) >= 0.5
+    )
+
+
+def _without_codes(values: Array) -> Array:
+    """Loggers write such numbers for "no reading"."""
+    coded = (values == -999) | (values <= -9999) | (values >= 65_535)
+    coded[coded] = np.isin(values[coded], NO_READING_CODES)
+    if not coded.any() or coded.all():
+        return values
+    others = values[~coded]
+    below = np.nanmin(others, initial=0) >= 0 or np.nanmin(others) > values[coded].max() / 10
+    far = np.where(values < 0, below, values > 10 * np.nanmax(others, initial=0))
+    return np.where(coded & far, np.inf, values)
 
 
 def _is_clocks_going_back(repeats_s: Array) -> bool:
@@ -60,7 +83,8 @@ def _in_pieces(spans: Spans, piece_s: float) -> Spans:
 class Measure:
     """One channel in time order, each moment once."""
 
-    def __init__(self, channel: Channel, answers: Answers, notes: Notes) -> None:
+    def __init__(self, channel: Channel, answers: Answers, notes: Notes, column: str) -> None:
+        self._column = column
         if channel.fault:
             raise Unreadable(channel.fault)
         self.channel, self._answers, self._notes = channel, answers, notes
@@ -115,7 +139,11 @@ class Measure:
         """Home Assistant leaves units out, but a thousandfold error shows in a home's readings."""
         (times_s, values), meaning = self._known, self.channel.meaning
         if meaning.is_power:
-            in_kw = np.abs(values).max() < MOST_KW and not meaning.appliance and (values % 1).any()
+            in_kw = (
+                np.abs(values).max() < MOST_KW
+                and self._column in (MAINS, EXPORT, *SUPPLIES)
+                and (values % 1).any()
+            )
             return "kW" if in_kw else "W"
         steps = np.diff(values)
         if not len(steps) or (steps < 0).sum() > max(1, (steps > 0).sum() / 4):
@@ -138,47 +166,61 @@ class Measure:
                 f"{self._label} names no unit, so by its values it is read as {unit}"
             )
             return unit
-        raise Unreadable(f"{self._label} names no unit. Give it with --unit, as W, kW, Wh or kWh")
+        raise Scant(f"{self._label} names no unit. Give it with --unit, as W, kW, Wh or kWh")
 
     @cached_property
-    def is_register(self) -> bool | None:
-        """None where nothing in this channel tells."""
+    def verdict(self) -> Verdict | None:
+        """On whether its energy is a register. None for power."""
         channel, (times_s, values) = self.channel, self._known
         if self.unit not in JOULES:
-            return False
-        for said in (self._answers.is_register, channel.is_register, channel.is_state or None):
+            return None
+        for said in (self._answers.is_register, channel.is_register):
             if said is not None:
-                return said
-        named = channel.meaning.is_register or (
-            channel.meaning.restarts and len(values) > 1 and np.median(np.diff(times_s)) < DAY_S / 2
+                return Verdict(said)
+        meaning, steps = channel.meaning, np.diff(values)
+        if channel.is_state or not len(values):  # but for a sensor of each hour's use
+            return Verdict(
+                len(steps) < STEADY_RUN or 0.6 * int((steps > 0).sum()) + 1 > int((steps < 0).sum())
+            )
+        fine = len(values) > 1 and np.median(np.diff(times_s)) < DAY_S / 2
+        return judged(
+            times_s,
+            values * JOULES[self.unit],
+            named=meaning.is_register or bool(meaning.restarts and fine),
+            of_use=self.ends_s is not None or meaning.role == Role.USE,
         )
-        return rises_like_register(times_s, values * JOULES[self.unit], named=bool(named))
 
-    def spans(self, *, beside_registers: bool, is_mains: bool, until_s: float) -> Spans:
+    def is_register(self, others_are: bool | None) -> bool:
+        if self.verdict is None:
+            return False
+        return (
+            self.verdict.is_register if self.verdict.is_sure or others_are is None else others_are
+        )
+
+    def spans(self, *, as_register: bool, until_s: float) -> Spans:
         """`until_s` is the file's last time."""
-        if (
-            len(self.times_s) < 2
-            and self.ends_s is None
-            and not (self.channel.is_state and until_s > self.times_s[0])
-        ):
-            raise Unreadable(f"{self._label} has fewer than two readings. Export a longer period")
-        is_register = self.is_register
-        if is_register is None:
-            step_s = np.ptp(self.times_s) / max(len(self.times_s) - 1, 1) or np.inf
-            huge = np.nanmax(self.values) * JOULES[self.unit] / step_s > 10 * HOME_W[1]
-            is_register = beside_registers or self.channel.meaning.is_register or huge
-        if is_register:
+        timing = self.channel.timing
+        holds = self.channel.is_state and until_s > self.times_s.min(initial=np.inf)
+        if len(self.times_s) < 2 - (self.ends_s is not None or timing.among_s is not None or holds):
+            raise Scant(f"{self._label} has fewer than two readings. Export a longer period")
+        if as_register:
             spans = self._differenced(until_s)
         elif self.unit in WATTS and self._reports_on_change():
-            spans = self._held(is_mains, until_s)
+            spans = self._held(until_s)
         else:
             spans = self._by_interval()
+        if (
+            self.verdict == Verdict(False, is_sure=False)
+            and not as_register
+            and np.ptp(self._known[1])
+        ):
+            self._notes.assume(f"{self._label} keeps rising, but is read as use in each interval")
         return spans._replace(values=without_absurd(self._label, spans.values, self._notes))
 
     def _differenced(self, until_s: float) -> Spans:
         times_s, values = self._known
         if self.ends_s is not None:
-            times_s = self.ends_s[np.isfinite(self.values)]
+            times_s = self._ends_s()[np.isfinite(self.values)]
         if (
             self.channel.is_state
             and until_s > times_s[-1]
@@ -187,7 +229,7 @@ class Measure:
         ):
             times_s, values = np.append(times_s, until_s), np.append(values, values[-1])
         if len(values) < 2:
-            raise Unreadable(f"{self._label} has fewer than two readings. Export a longer period")
+            raise Scant(f"{self._label} has fewer than two readings. Export a longer period")
         if not (self.channel.is_register or self._answers.is_register):
             self._notes.assume(f"{self._label} is read as a running register")
         return register_spans(
@@ -198,44 +240,56 @@ class Measure:
             notes=self._notes,
         )
 
+    def _ends_s(self) -> Array:
+        end_s = np.minimum(np.asarray(self.ends_s), np.append(self.times_s[1:], np.inf))
+        if not (later := end_s > self.times_s).all():
+            when = moment(self.times_s[later.argmin()]).isoformat()
+            raise Unreadable(f"the row for {when} does not end after it starts. Mend it")
+        return np.asarray(end_s)
+
     def _by_interval(self) -> Spans:
         start_s, timing = self.times_s, self.channel.timing
         if timing.guess:
             self._notes.assume(timing.guess)
         if self.ends_s is not None:
-            end_s = np.minimum(self.ends_s, np.append(start_s[1:], np.inf))
-            if not (end_s > start_s).all():
-                when = moment(start_s[(end_s > start_s).argmin()]).isoformat()
-                raise Unreadable(f"the row for {when} does not end after it starts. Mend it")
-        elif timing.are_ends:
-            start_s, end_s = start_s - durations_s(-start_s[::-1])[::-1], start_s
+            end_s = self._ends_s()
         else:
-            end_s = np.minimum(start_s + durations_s(start_s), np.append(start_s[1:], np.inf))
-        if self.unit in WATTS:
-            return Spans(
-                start_s, end_s, self.values if self.unit == "W" else self.values * WATTS[self.unit]
+            among_s = (
+                start_s if timing.among_s is None else timing.among_s[np.isfinite(timing.among_s)]
             )
-        return Spans(start_s, end_s, self.values * JOULES[self.unit] / (end_s - start_s))
+            own = slice(None) if timing.among_s is None else np.searchsorted(among_s, start_s)
+            if timing.are_ends:
+                start_s, end_s = start_s - durations_s(-among_s[::-1])[::-1][own], start_s
+            else:
+                end_s = np.minimum(
+                    start_s + durations_s(among_s)[own], np.append(start_s[1:], np.inf)
+                )
+        values = self.values if self.channel.column else _without_codes(self.values)
+        if self.unit in WATTS:
+            return Spans(start_s, end_s, values if self.unit == "W" else values * WATTS[self.unit])
+        return Spans(start_s, end_s, values * JOULES[self.unit] / (end_s - start_s))
 
     def _reports_on_change(self) -> bool:
-        if self.ends_s is not None or self.channel.column in CONDITIONS:
+        timed = self.ends_s is not None or self.channel.timing.among_s is not None
+        if timed or self.channel.column in CONDITIONS:
             return False
         return self.channel.is_state or not (
-            _is_regular(self.times_s) or (np.diff(self.values) == 0).mean() > 0.05
+            _is_regular(self.times_s) or (np.diff(self.values) == 0).mean() > 0.25
         )
 
-    def _held(self, is_mains: bool, until_s: float) -> Spans:
+    def _held(self, until_s: float) -> Spans:
         times_s, watts = self.times_s, self.values * WATTS[self.unit]
         steps_s = np.diff(times_s, append=max(until_s, times_s[-1]))
         # Home Assistant thins old history to a mean for each hour.
         thinned = int(np.append(times_s % HOUR_S != 0, True).argmax())
-        if thinned < STEADY_RUN or np.median(steps_s[: thinned - 1]) != HOUR_S:
+        if thinned < FEW_HOURS or np.median(steps_s[: thinned - 1]) != HOUR_S:
             thinned = 0
         live_s = steps_s[thinned:][steps_s[thinned:] > 0]
         usual_s = float(np.median(live_s)) if len(live_s) else HOUR_S
-        if not steps_s[-1] and _is_regular(times_s):
+        steady = len(times_s) > STEADY_RUN or not np.ptp(steps_s[:-1] if len(steps_s) > 1 else 0)
+        if not steps_s[-1] and steady and _is_regular(times_s):
             steps_s[-1] = usual_s
-        longest_s = max(SILENT_S, SILENT_STEPS * usual_s) if is_mains else DAY_S
+        longest_s = max(SILENT_S, SILENT_STEPS * usual_s) if self._column == MAINS else np.inf
         silent = (steps_s > longest_s) & (np.abs(watts) > STANDBY_W)
         steps_s[silent] = min(usual_s, longest_s)
         steps_s[:thinned] = steps_s[:thinned].clip(max=HOUR_S)

@@ -1,6 +1,7 @@
 """Running registers: telling them from energy per interval, and differencing them safely."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from wattshed.protocol.sections import DAY_S, HOUR_S
 from wattshed.protocol.tensors import Array
 
 HOME_W = 20.0, 20_000.0  # the mean draw of any home
+TYPICAL_W = 600.0
 LEAP_W = 50_000.0  # past this, and far past the meter's usual, a step is not use
 LEAP_TIMES_USUAL = 50
 LEAP_J = 5 * JOULES_PER_KWH
@@ -19,29 +21,43 @@ LOW_STRETCHES = 4  # that one glitch may take
 ROUNDING_ROWS = 3
 
 
-def rises_like_register(times_s: Array, joules: Array, *, named: bool) -> bool | None:
-    """Takes known values. None where they never change, and so show nothing."""
+class Verdict(NamedTuple):
+    is_register: bool
+    is_sure: bool = True  # if not, it is like the file's other energy
+
+
+def judged(times_s: Array, joules: Array, *, named: bool, of_use: bool) -> Verdict:
+    """Takes known values.
+
+    `named` says that its name calls it a register, and `of_use` that it speaks of use in intervals.
+    """
     steps = np.diff(joules)
-    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
-    if not rises + falls:
-        return None
-    step_s, level = float(np.median(np.diff(times_s))), float(np.median(np.abs(joules)))
-    if level / step_s > LEAP_W and level > 200 * np.median(np.abs(steps)):
-        return True  # too large and too smooth for use, even if it runs backwards
-    if rises <= falls or falls > max(1, (rises + falls) / 8):
-        return (
-            named
-            and _restarts_daily(times_s[1:][steps < 0], step_s).mean() > 0.5
-            and rises > 2 * falls
-            if falls
-            else False
-        )
-    if named or level / step_s > HOME_W[1]:
-        return True
-    # After a restart a register is near nothing. A daily ramp of use is not.
-    if falls and np.median(joules[1:][steps < 0]) > 5 * np.median(steps[steps > 0]):
-        return False
-    return rises >= TELLING_RISES and steps.clip(0).sum() / np.ptp(times_s) > HOME_W[0]
+    step_s = np.median(np.diff(times_s)) if len(steps) else np.inf
+    level = np.quantile(np.abs(joules), 0.75)
+    too_large = level / step_s > HOME_W[1]
+    if not steps.any():
+        return Verdict(bool(named or level / step_s > 10 * HOME_W[1]), is_sure=False)
+    if too_large and level > 200 * np.quantile(np.abs(steps[steps != 0]), 0.5, method="lower"):
+        return Verdict(True)  # too smooth for use, even if it runs backwards
+    drops = int(((steps < 0) & (joules[1:] < joules[:-1] / 2)).sum())
+    rises, dips = steps[steps > 0], int((steps < 0).sum()) - drops
+    if len(rises) < max(1, drops if named or too_large else 3 * drops):
+        return Verdict(False)
+    if dips > max(named, len(rises) / 8):
+        return Verdict(False)
+    if named or too_large:
+        return Verdict(True)
+    if not drops and np.ptp(rises) > np.median(rises) / 4:  # no straight line
+        if len(rises) >= TELLING_RISES:
+            return Verdict(True)
+        if len(rises) >= (TELLING_RISES if joules[0] else 4) // (1 if of_use else 2):
+            return Verdict(True, is_sure=False)
+    # It is whichever is more like a home.
+    as_register_w = np.median(rises) * len(rises) / np.ptp(times_s)
+    as_use_w = max(np.median(np.abs(joules)) / step_s, 1e-9)
+    odds = abs(np.log(as_use_w / TYPICAL_W)) - abs(np.log(as_register_w / TYPICAL_W))
+    needed = np.log(10 if of_use else 3 if joules[0] else 1)
+    return Verdict(bool(odds > needed and as_register_w > HOME_W[0]), is_sure=False)
 
 
 def _restarts_daily(falls_s: Array, step_s: float) -> Array:
@@ -62,10 +78,14 @@ class _Register:
         rates_w = (steps / np.diff(times_s))[steps > 0]
         usual_w = np.quantile(rates_w, 0.5, method="lower") if len(rates_w) > 2 else 0
         self.leap_w = max(LEAP_W, LEAP_TIMES_USUAL * usual_w)
+        self.long_leap_w = max(HOME_W[1], LEAP_TIMES_USUAL * usual_w)
         self.falls = np.flatnonzero(steps < 0) + 1
 
     def leaps(self, joules: Array, seconds: Array) -> Array:
-        return np.asarray((joules > LEAP_J) & (joules > self.leap_w * seconds))
+        return np.asarray(
+            (joules > LEAP_J)
+            & (joules > np.where(seconds > 6 * HOUR_S, self.long_leap_w, self.leap_w) * seconds)
+        )
 
     def leaps_to(self, row: int) -> bool:
         return bool(self.leaps(*(one[row] - one[row - 1] for one in (self.joules, self.times_s))))
@@ -88,11 +108,16 @@ class _Register:
             dips = back > fall and (
                 self.leaps_to(back) or (not restarts[fall] and self._snaps_back(fall, back))
             )
-            spikes = spike > before and self.leaps_to(spike)
+            brief = fall - spike <= ROUNDING_ROWS and 2 * joules[fall] > level
+            spikes = spike > before and (brief or self.leaps_to(spike))
             if spikes and not (dips and back - fall < fall - spike):
                 wrong[spike:fall] = True
             elif dips:
                 wrong[fall:back], mended_to = True, back
+        started = int((joules > 0).argmax())  # a sensor may say 0 until it first hears the meter
+        rises = np.diff(joules[started : started + 1000])
+        if started and len(rises) and joules[started] > max(LEAP_J, 10 * rises.max()):
+            wrong[:started] = True
         return wrong
 
     def _snaps_back(self, fall: int, back: int) -> bool:

@@ -1,20 +1,30 @@
 """The moments of a table's rows: in which zone, and whether they start or end an interval."""
 
-import re
-from zoneinfo import ZoneInfo, available_timezones
+from collections import defaultdict
+from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wattshed.datasites.readers.answers import Answers
 from wattshed.datasites.readers.channels import Timing
+from wattshed.datasites.readers.keys import Series
 from wattshed.datasites.readers.layouts import Layout
 from wattshed.datasites.readers.limits import Unreadable, check_span
 from wattshed.datasites.readers.numbers import parse_numbers
+from wattshed.datasites.readers.preamble import says_ends
 from wattshed.datasites.readers.sheets import Sheet
+from wattshed.datasites.readers.stated_zone import clock_of, zone_column
 from wattshed.datasites.readers.time_columns import Moment, TimeColumns, is_end, is_start, joined
-from wattshed.datasites.readers.timestamps import DayFirst, Stamps, parse_stamps, spelt_days
-from wattshed.datasites.readers.vocabulary import ZONE, plain
+from wattshed.datasites.readers.timestamps import (
+    DayFirst,
+    Stamps,
+    offset_s,
+    parse_stamps,
+    spelt_days,
+)
 from wattshed.datasites.readers.wall_clock import (
     ends_after_s,
     ends_in_order_s,
@@ -22,54 +32,13 @@ from wattshed.datasites.readers.wall_clock import (
     moments_s,
     wall_s_of,
 )
+from wattshed.datasites.readings import STEADY_RUN, moment
 from wattshed.datasites.zones import NO_PLACE
 from wattshed.protocol.sections import DAY_S, HOUR_S
 from wattshed.protocol.tensors import Array
 
-REGION = re.compile(" (africa|america|asia|atlantic|australia|canada|europe|indian|pacific|us) ")
-FIXED_OFFSET = re.compile(
-    r"(?i)(?<![a-z])(?:utc|gmt|zulu)(?![a-z])(?: ?([-+])0?(\d\d?)(?::?00)?(?![\d:]))?"
-)
+MOST_TURNS = 12
 LAST_UNIT_S = (1, 60, DAY_S)  # an end may name the last second, minute or day within its interval
-
-
-def _named_zone(text: str) -> ZoneInfo | None:
-    if REGION.search(words := f" {plain(text)} "):
-        named = [one for one in available_timezones() if "/" in one and f" {plain(one)} " in words]
-        if named:
-            return ZoneInfo(max(named, key=len))
-    if found := FIXED_OFFSET.search(text):
-        if not int(found[2] or 0):
-            return ZoneInfo("UTC")
-        if int(found[2]) <= 12:  # these zones' signs are the other way round
-            return ZoneInfo(f"Etc/GMT{'-' if found[1] == '+' else '+'}{found[2]}")
-    return None
-
-
-def _zone(
-    sheet: Sheet, columns: TimeColumns, layout: Layout, answers: Answers, local: ZoneInfo
-) -> tuple[ZoneInfo, str]:
-    """And a note, unless the file names it."""
-    headings = [name for name in sheet.names if plain(name) and plain(name) in columns.stamp.name]
-    stated = [
-        str(cells.drop_null()[:1].to_pylist())
-        for name, cells in zip(sheet.names, sheet.columns, strict=True)
-        if ZONE.search(plain(name))
-    ]
-    above = [" ".join(row) for row in sheet.preamble]
-    above = [
-        line for line in above if ZONE.search(plain(line)) or re.search(r"(?i)\btimes\b", line)
-    ]
-    for text in (*headings, *stated, *above):
-        if zone := _named_zone(text):
-            return zone, ""
-    if name := answers.timezone:
-        return ZoneInfo(name), f"the times name no zone, so they are read as {name}"
-    if name := layout.zone or (layout.usual_zone if local.key in NO_PLACE else None):
-        return ZoneInfo(
-            name
-        ), f"the times name no zone, so they are read as {name}, as is usual for {layout.name}"
-    return local, f"the times name no zone, so they are read as {local.key}"
 
 
 def _periods(days_s: Array, cells: pa.ChunkedArray, zone: ZoneInfo) -> tuple[Stamps, float]:
@@ -92,15 +61,43 @@ def _periods(days_s: Array, cells: pa.ChunkedArray, zone: ZoneInfo) -> tuple[Sta
     return Stamps(wall_s), length_s
 
 
-def _read(moment: Moment, day_first: DayFirst) -> Stamps:
-    cells: pa.ChunkedArray = moment.date
-    if moment.clock is not None:
-        cells = joined(spelt_days(cells), moment.clock)
+def _read(written: Moment, day_first: DayFirst) -> Stamps:
+    cells: pa.ChunkedArray = written.date
+    if written.clock is not None:
+        cells = joined(spelt_days(cells), written.clock)
     if cells.null_count:
         raise Unreadable("a row has a start and no end. Mend or remove it")
     stamps = parse_stamps(cells, day_first)
     check_span(stamps.seconds.clip(0) if -DAY_S < stamps.seconds.min() < 0 else stamps.seconds)
     return stamps
+
+
+def _offsets_s(zones: pa.ChunkedArray | None) -> Array | None:
+    """Where a column gives each row's offset from UTC."""
+    if zones is None or zones.null_count or len(names := pc.unique(zones).to_pylist()) > 3:
+        return None
+    if len(names) == 1 and not names[0].startswith(("+", "-")):
+        return None
+    offsets_s = np.array([offset_s(name.lower()) for name in names])
+    return np.asarray(offsets_s[np.asarray(pc.index_in(zones, pa.array(names)))])
+
+
+def _taking_turns(timings: list[Timing]) -> list[Timing]:
+    """Rows of two tariffs or directions may follow each other, and so end each other."""
+    found = []
+    for one in timings:
+        steps_s = np.diff(one.times_s)
+        # Or a direction has a row only where something flowed.
+        sparse = len(steps_s) < STEADY_RUN or np.mean(steps_s == np.median(steps_s)) < 0.5
+        others = [
+            other.times_s
+            for other in timings
+            if other is not one
+            and (sparse or np.isin(one.times_s[:2000], other.times_s).mean() < 0.1)
+        ]
+        among_s = np.unique(np.concatenate([one.times_s, *others])) if others else None
+        found.append(replace(one, among_s=among_s))
+    return found
 
 
 def _step_s(times_s: Array) -> float:
@@ -112,11 +109,16 @@ class RowTimes:
     def __init__(
         self, sheet: Sheet, columns: TimeColumns, layout: Layout, answers: Answers, local: ZoneInfo
     ) -> None:
-        self._zone, note = _zone(sheet, columns, layout, answers, local)
+        self._zone, ahead_s, note = clock_of(sheet, columns.stamp.name, layout, answers, local)
+        self._ahead_s: Array | float = ahead_s
         day_first = DayFirst(answers.day_first, layout.day_first)
         self._stamps, self._ends = _read(columns.stamp, day_first), None
         self._length_s: Array | None = None
-        if note and not self._stamps.zoned:
+        if self._stamps.zoned:
+            self._ahead_s = 0
+        elif (offsets_s := _offsets_s(zone_column(sheet))) is not None:
+            self._zone, self._ahead_s = ZoneInfo("UTC"), offsets_s
+        elif note:
             sheet.notes.assume(note)
         if columns.stamp.period is not None:
             self._stamps, length_s = _periods(
@@ -125,6 +127,8 @@ class RowTimes:
             self._length_s = np.full(len(self.seconds), length_s)
         elif columns.end:
             self._ends = self._read_ends(columns.end, day_first)
+        if says_ends(sheet.preamble):
+            layout = layout._replace(stamps="end")
         self._are_ends, self._guess = self._side(columns.stamp, layout, answers)
         if self._are_ends and columns.stamp.clock is not None:
             self._close_days()
@@ -134,7 +138,10 @@ class RowTimes:
         return self._stamps.seconds
 
     def give_lengths(self, length_s: Array) -> None:
-        self._length_s, self._are_ends = length_s, False
+        if not (length_s > 0).all():
+            raise Unreadable("a row has no duration above zero. Mend or remove it")
+        if self._ends is None:
+            self._length_s = length_s
 
     def _read_ends(self, end: Moment, day_first: DayFirst) -> Array:
         if end.date is not None:
@@ -178,22 +185,36 @@ class RowTimes:
 
     def _close_days(self) -> None:
         """Where 00:00 follows 23:45 under one date, it is the end of that day."""
-        forwards = self.seconds if np.median(np.diff(self.seconds)) >= 0 else self.seconds[::-1]
+        forwards = self.seconds[:: 1 if np.sign(np.diff(self.seconds)).sum() >= 0 else -1]
         falls_back = np.diff(forwards) == _step_s(forwards) - DAY_S
         forwards[1:][falls_back & (forwards[1:] % DAY_S == 0)] += DAY_S
 
-    def of(self, rows: Array | slice) -> Timing:
-        """For the rows of one series."""
-        times_s = wall_s = self.seconds[rows]
-        ends_s = None if self._ends is None else self._ends[rows]
-        zone, skipped = None if self._stamps.zoned else self._zone, ""
+    def of_each(self, all_series: list[Series]) -> list[Timing]:
+        timings = [self._of(series.rows) for series in all_series]
+        by_meter = defaultdict(list)
+        for n, series in enumerate(all_series):
+            if not series.is_sensor and timings[n].ends_s is None:
+                by_meter[series.meter].append(n)
+        for numbers in (one for one in by_meter.values() if 1 < len(one) <= MOST_TURNS):
+            for n, timing in zip(
+                numbers, _taking_turns([timings[n] for n in numbers]), strict=True
+            ):
+                timings[n] = timing
+        return timings
+
+    def _of(self, rows: Array | slice) -> Timing:
+        ahead_s = self._ahead_s[rows] if isinstance(self._ahead_s, np.ndarray) else self._ahead_s
+        times_s = wall_s = self.seconds[rows] - ahead_s
+        ends_s = None if self._ends is None else self._ends[rows] - ahead_s
+        zone, skipped, are_ends = None if self._stamps.zoned else self._zone, "", self._are_ends
         if zone and zone.key not in NO_PLACE:
-            times_s = (ends_in_order_s if self._are_ends else in_order_s)(wall_s, zone)
+            # Where clocks change at midnight, a day starts just as the one before it ends.
+            whole_days = not (wall_s[:1000] % DAY_S).any()
+            times_s = (ends_in_order_s if are_ends or whole_days else in_order_s)(wall_s, zone)
             if np.isnan(times_s).any():
-                skipped = str(np.datetime64(int(wall_s[np.isnan(times_s)][0]), "s")).replace(
-                    "T", " "
-                )
+                skipped = f"{moment(wall_s[np.isnan(times_s)][0]):%F %T}"
             ends_s = None if ends_s is None else ends_after_s(times_s, ends_s, zone)
         if self._length_s is not None:
-            ends_s = times_s + self._length_s[rows]
-        return Timing(times_s, ends_s, self._are_ends, self._guess, zone, skipped)
+            times_s = times_s - self._length_s[rows] * are_ends
+            ends_s, are_ends = times_s + self._length_s[rows], False
+        return Timing(times_s, ends_s, are_ends, self._guess, zone, skipped)

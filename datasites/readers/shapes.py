@@ -38,8 +38,8 @@ def _time_headings(sheet: Sheet) -> tuple[dict[int, re.Match[str]], bool]:
         found = _headings_like(rf"(?i)(?P<time>{spelling})(?P<rest>| \D.*)", sheet.names)
         if len(found) > MOST_TIMES_IN_A_ROW:
             first = next(iter(found.values()))["time"]
-            from_midnight = re.match(r"(?i)0?0[:h]00|12(:00)? ?a", first)
-            return found, spelling == CLOCKS and len(found) in WHOLE_DAYS and not from_midnight
+            an_end = re.fullmatch(r"(?i)0?1(:00)?( ?a\.?m\.?)?|0?0:(05|15|30)", first)
+            return found, len(found) in WHOLE_DAYS and bool(an_end)
     found = _headings_like(NUMBERED, sheet.names)
     texts = (text for cells in sheet.columns[:5] for text in sample_texts(cells))
     if len(found) in WHOLE_DAYS and not any(re.search(r"[1-9]\d?:\d\d", text) for text in texts):

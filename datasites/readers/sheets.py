@@ -1,12 +1,9 @@
-"""CSV, spreadsheets and Parquet as one thing: named columns of cells, under a preamble."""
+"""CSV and Parquet as one thing: named columns of cells, under a preamble."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -25,7 +22,9 @@ PARQUET_MAGIC = b"PAR1"
 BLOCK_BYTES = 2**23
 FEW_ROWS = 1000
 MAX_RAGGED_ROWS = 2_000_000
-MAX_WORKBOOK_CELLS = 30_000_000
+ANY_RATIO_CELLS = 5_000_000
+CELLS_PER_BYTE = 30
+BYTES_PER_CELL = 30
 ROW_WITHIN = rf"[\r\n].*(?:{DATE}.*\d:\d\d|\d{{10}}|\d[,;\t]-?\d.*[\r\n])"
 DATED = re.compile(rf"{DATE}|^\W*\d{{5}}")
 
@@ -113,6 +112,9 @@ def _cells(body: pa.Buffer, header: Header, ragged: dict[int, str] | None) -> pa
 def text_sheet(start: str, content: bytes) -> Sheet:
     """`content` is UTF-8, and `start` its first part as text."""
     header, notes, ragged = find_header(start), Notes(), dict[int, str]()
+    lines = max(content.count(b"\n"), content.count(b"\r") if "\n" not in start else 0)
+    if lines * max(header.width, 4) > ANY_RATIO_CELLS + 2 * len(content):
+        raise Unreadable("nearly all its rows are empty or cut short. Remove those")
     body = pa.py_buffer(content)[len(start[: header.offset].encode()) :]
     for uneven in (None, ragged):
         with suppress(pa.ArrowInvalid):
@@ -137,49 +139,36 @@ def text_sheet(start: str, content: bytes) -> Sheet:
     return Sheet(names, table.columns, header.preamble, decimal, notes, too_wide)
 
 
-def _as_text(cell: object) -> object:
-    if isinstance(cell, float):
-        return int(cell) if cell.is_integer() else cell
-    if isinstance(cell, time):
-        cell = timedelta(0, cell.second, cell.microsecond, minutes=cell.minute, hours=cell.hour)
-    if isinstance(cell, timedelta):
-        minutes, seconds = divmod(round(cell.total_seconds()), 60)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    if isinstance(cell, datetime):  # days as fractions miss the second by a little
-        return (cell + timedelta(seconds=0.5)).isoformat(" ", "seconds")
-    return cell
-
-
-def workbook_texts(data: bytes) -> Iterator[tuple[str, bytes]]:
-    """Each worksheet's name, and its cells as CSV."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-            for name in book.sheet_names:
-                sheet, text = book.get_sheet_by_name(name, load_merged_cells=False), io.StringIO()
-                require_within(sheet.height * sheet.width, MAX_WORKBOOK_CELLS, "cells")
-                csv.writer(text).writerows(map(_as_text, row) for row in sheet.to_python())
-                yield name, text.getvalue().encode()
-    except CalamineError:
-        raise Unreadable("it is a damaged spreadsheet, or has a password. Save it as CSV") from None
-
-
 def _plain_type(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     kept = pa.types.is_timestamp(cells.type) or pa.types.is_floating(cells.type)
     return cells if kept else pc.cast(cells, pa.string())
 
 
+def _text_bytes(table: pa.Table) -> int:
+    """When each row has its own copy."""
+    chunks = (one for cells in table.columns for one in cells.chunks)
+    coded = (one for one in chunks if pa.types.is_dictionary(one.type))
+    return sum(
+        pc.sum(pc.binary_length(one.dictionary).take(one.indices)).as_py() or 0 for one in coded
+    )
+
+
 def parquet_sheet(data: bytes) -> Sheet:
     try:
-        with pq.ParquetFile(pa.BufferReader(data)) as file:
-            about = file.metadata
-            require_within(about.num_columns, limits.MAX_COLUMNS, "columns")
-            require_within(about.num_rows * about.num_columns, limits.MAX_CELLS, "cells")
-            unpacked = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
-            require_within(unpacked, limits.MAX_FILE_BYTES, "bytes when unpacked")
-            flat = [one.name for one in file.schema_arrow if not pa.types.is_nested(one.type)]
+        about = pq.read_metadata(pa.BufferReader(data))
+        require_within(about.num_columns, limits.MAX_COLUMNS, "columns")
+        most_cells = min(limits.MAX_CELLS, ANY_RATIO_CELLS + CELLS_PER_BYTE * len(data))
+        require_within(about.num_rows * about.num_columns, most_cells, "cells")
+        most_bytes = min(limits.MAX_FILE_BYTES, BYTES_PER_CELL * most_cells)
+        unpacked = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+        require_within(unpacked, most_bytes, "bytes when unpacked")
+        flat = [
+            one.name for one in about.schema.to_arrow_schema() if not pa.types.is_nested(one.type)
+        ]
+        with pq.ParquetFile(pa.BufferReader(data), read_dictionary=flat) as file:
             table = file.read(flat)
+        table.validate(full=True)
+        require_within(_text_bytes(table), most_bytes, "bytes when unpacked")
         return Sheet(table.column_names, [*map(_plain_type, table.columns)], [], ".", Notes())
-    except (pa.ArrowException, OSError):
+    except (pa.ArrowException, OSError, ValueError):
         raise Unreadable("it is a damaged or cut-off Parquet file. Download it again") from None

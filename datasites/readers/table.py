@@ -1,6 +1,7 @@
 """Any table of times and readings as channels, whether it is long or wide."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +11,17 @@ import pyarrow.compute as pc
 from wattshed.datasites.readers import vocabulary as words
 from wattshed.datasites.readers.answers import Context, digest
 from wattshed.datasites.readers.channels import Channel, Source
-from wattshed.datasites.readers.header import Row
 from wattshed.datasites.readers.keys import names_a_key, series_of
 from wattshed.datasites.readers.layouts import OWN, Layout, layout_of
 from wattshed.datasites.readers.limits import MAX_SERIES, NoReadings, Unreadable, require_within
-from wattshed.datasites.readers.meaning import Meaning, Role, is_unit, meaning_of, unit_in
+from wattshed.datasites.readers.meaning import Meaning, Role, meaning_of, unit_in
 from wattshed.datasites.readers.numbers import (
     decimal_mark,
     misfit_message,
     number_share,
     parse_numbers,
 )
+from wattshed.datasites.readers.preamble import meter_above, role_above, unit_above
 from wattshed.datasites.readers.row_times import RowTimes
 from wattshed.datasites.readers.shapes import NO_ROWS, keep_dated, stacked
 from wattshed.datasites.readers.sheets import Sheet
@@ -29,7 +30,7 @@ from wattshed.datasites.readers.timestamps import spread_sample
 from wattshed.datasites.readers.vocabulary import plain
 from wattshed.datasites.readings import CONDITIONS
 
-DURATION = "duration_s"
+NUMBERED_HOME = re.compile(rf"{words.HOME.pattern[:-2]}(?: ?\d+| [a-z])\b")
 
 
 def _own_name(heading: str) -> str:
@@ -42,26 +43,17 @@ def _own_column(heading: str, layout: Layout) -> str | None:
     return name if is_meter or name in CONDITIONS else None
 
 
-def _unit_above(preamble: list[Row]) -> str | None:
-    """The one unit that the preamble names, if it names just one."""
-    cells = [cell for row in preamble for cell in row if cell]
-    whole = {unit_in(plain(cell)) for cell in cells if is_unit(cell)}
-    within = {
-        unit_in(plain(cell))
-        for cell in cells
-        if re.search(r"(?i)wh\b|kw\b|[\[(]w[\])]|in w\b", cell)
-    }
-    units = (whole or within) - {None}
-    return units.pop() if len(units) == 1 else None
+def _length_unit_s(heading: str, layout: Layout) -> float | None:
+    """For a column that gives each row's duration."""
+    text = plain(heading)
+    if layout.states or not words.LENGTH.search(text):
+        return None
+    return 60 if words.MINUTE.search(text) else 1 if re.search(r"\bs(ec\w*)?\b", text) else None
 
 
-def _role_above(preamble: list[Row]) -> Role | None:
-    """A cell such as "Production" may be all that tells a file of export from one of import."""
-    cells = [plain(cell) for row in preamble for cell in row if len(cell.split()) <= 3]
-    # In a title, "export" is about the file.
-    roles = {meaning_of(re.sub(r"\bexport\w*", "", cell)).role for cell in cells}
-    outward = roles & {Role.EXPORT, Role.GENERATION}
-    return min(outward) if outward and not roles & {Role.IMPORT, Role.USE} else None
+def _counts_rows(cells: pa.ChunkedArray) -> bool:
+    first = [str(cell).strip().removesuffix(".0") for cell in cells[:20].to_pylist()]
+    return any(first == [str(n + start) for n in range(len(first))] for start in (0, 1))
 
 
 def _holds_values(name: str, cells: pa.ChunkedArray, layout: Layout) -> bool:
@@ -72,7 +64,9 @@ def _holds_values(name: str, cells: pa.ChunkedArray, layout: Layout) -> bool:
         return text == "state"
     if names_a_key(text) and 2 * pc.count_distinct(cells).as_py() <= max(len(cells), 2):
         return False
-    if words.REMARK.search(text) and not meaning.unit:
+    if (words.REMARK.search(text) or words.ZONE.search(text)) and not meaning.unit:
+        return False
+    if re.fullmatch(r"|index|n[or]|id|row|unnamed 0|index level 0", text) and _counts_rows(cells):
         return False
     sample = pc.cast(spread_sample(cells), pa.string()).to_pylist()
     if not pa.types.is_string(cells.type) or number_share(sample) >= 0.5:
@@ -89,7 +83,7 @@ def _meaning(key: str, heading: str, above: Role | None) -> Meaning:
     meaning, own = meaning_of(f"{key} {heading}"), meaning_of(key)
     if own.role in (Role.EXPORT, Role.IMPORT, Role.GENERATION) and meaning.role != Role.OTHER:
         meaning = meaning._replace(role=own.role)
-    if above and meaning.role == Role.BARE:
+    if above and meaning.role in (Role.BARE, Role.USE):
         meaning = meaning._replace(role=above)
     return meaning._replace(unit=own.unit or meaning.unit)
 
@@ -97,17 +91,29 @@ def _meaning(key: str, heading: str, above: Role | None) -> Meaning:
 def _as_meters(channels: list[Channel]) -> list[Channel]:
     """Columns that differ only by a meter's number are many meters."""
     measured = [one for one in channels if one.meaning.role != Role.OTHER and not one.column]
-    shapes = {re.sub(r"\b[a-z]\b|\d+", "", plain(one.label)) for one in measured}
-    shape = shapes.pop() if len(shapes) == 1 else "?"
-    named = words.HOME.search(shape) or (shape != "?" and not meaning_of(shape).strange)
-    if len(measured) < 2 or not named or any(one.meaning.part or one.meter for one in measured):
+    labels = [plain(one.label) for one in measured]
+    if len(set(labels)) < max(len(labels), 2) or len({one.meter for one in measured}) > 1:
         return channels
-    if (
-        len({plain(one.label) for one in measured}) < len(measured)
-        or len({one.meaning.role for one in measured}) > 1
-    ):
+    if all(found := [NUMBERED_HOME.search(label) for label in labels]):
+        if len(set(names := [one[0] for one in found if one])) > 1:
+            return [replace(one, meter=name) for one, name in zip(measured, names, strict=True)]
+        return channels
+    shapes = {re.sub(r"\d+", "", label) for label in labels}
+    if len(shapes) > 1 or meaning_of(shapes.pop()).strange:
+        return channels
+    if any(one.meaning.part or one.meaning.role not in (Role.USE, Role.BARE) for one in measured):
         return channels
     return [replace(one, meter=one.label) for one in measured]
+
+
+def _told_apart(channels: list[Channel]) -> list[Channel]:
+    """So that an owner can name the second of two columns with one heading."""
+    seen: Counter[tuple[str, str]] = Counter()
+    for n, one in enumerate(channels):
+        seen[key := (one.meter, plain(one.label))] += 1
+        if seen[key] > 1:
+            channels[n] = replace(one, label=f"{one.label} ({seen[key]})")
+    return channels
 
 
 def read_table(sheet: Sheet, context: Context) -> Source:
@@ -125,9 +131,11 @@ def read_table(sheet: Sheet, context: Context) -> Source:
 
     if layout.only:
         rest = {n: cells for n, cells in rest.items() if re.fullmatch(layout.only, plain(names[n]))}
+    lengths = [
+        (rest.pop(n), unit_s) for n in list(rest) if (unit_s := _length_unit_s(names[n], layout))
+    ]
     values = {n: cells for n, cells in rest.items() if _holds_values(names[n], cells, layout)}
-    lengths = {n: rest[n] for n in rest if layout is OWN and _own_name(names[n]) == DURATION}
-    keys = {n: cells for n, cells in rest.items() if n not in values and n not in lengths}
+    keys = {n: cells for n, cells in rest.items() if n not in values}
     if layout is OWN:
         own = [_own_name(names[n]) for n in values]
         if repeated := [name for name in own if own.count(name) > 1]:
@@ -141,12 +149,13 @@ def read_table(sheet: Sheet, context: Context) -> Source:
     ]
     decimal = answers.decimal or decimal_mark(electric, sheet.decimal)
     del electric
-    for cells in lengths.values():
-        row_times.give_lengths(parse_numbers(cells, decimal).values)
+    for cells, unit_s in lengths:
+        row_times.give_lengths(parse_numbers(cells, decimal).values * unit_s)
     all_series = series_of(keys, names, row_times.seconds)
     require_within(len(all_series) * len(values), MAX_SERIES * 10, "series")
-    timings = [row_times.of(series.rows) for series in all_series]
-    unit_above, role_above = _unit_above(sheet.preamble), _role_above(sheet.preamble)
+    timings = row_times.of_each(all_series)
+    usual_unit = layout.unit or (None if answers.unit else unit_above(sheet.preamble))
+    usual_role, usual_meter = role_above(sheet.preamble), meter_above(sheet.preamble)
 
     channels = []
     for n in list(values):
@@ -155,14 +164,14 @@ def read_table(sheet: Sheet, context: Context) -> Source:
         heading = "" if layout.states else names[n]
         for series, timing in zip(all_series, timings, strict=True):
             label = f"{series.label} {heading}".strip() or f"column {n + 1}"
-            meaning, fault = _meaning(series.label, heading, role_above), None
+            meaning, fault = _meaning(series.label, heading, usual_role), None
             if numbers.misfits is not None and (misfits := numbers.misfits[series.rows]).any():
                 row = np.arange(len(cells))[series.rows][misfits.argmax()]
                 fault = misfit_message(label, cells[int(row)].as_py())
                 wordy = not re.match(r"\W*\d", cells[int(row)].as_py())
                 if wordy and not column and np.isnan(numbers.values[series.rows]).all():
                     meaning = meaning._replace(role=Role.OTHER)  # a switch, or an absent sensor
-            unit = meaning.unit or unit_in(numbers.unit or "") or layout.unit or unit_above
+            unit = meaning.unit or unit_in(numbers.unit or "") or usual_unit
             channels.append(
                 Channel(
                     label,
@@ -170,11 +179,13 @@ def read_table(sheet: Sheet, context: Context) -> Source:
                     timing,
                     numbers.values[series.rows],
                     unit,
-                    series.meter,
+                    series.meter or usual_meter,
                     column,
                     None,
                     layout.states,
                     fault,
                 )
             )
-    return Source(kind, answers, _as_meters(channels), sheet.notes)
+    return Source(
+        kind, answers, _told_apart(channels if answers.mains else _as_meters(channels)), sheet.notes
+    )

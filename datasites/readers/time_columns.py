@@ -18,6 +18,7 @@ from wattshed.datasites.readers.vocabulary import plain
 DASH = "\\s*(?:-|\N{EN DASH}|to|bis|tot|à)\\s*"
 CLOCKS = rf"{CLOCK}(?:{DASH}{CLOCK})?(?: uhr)?"
 RANGE = rf"(?i)^(?P<start>.*{CLOCK}(?:z|[-+]\d\d:\d\d)?){DASH}(?P<end>(?:{DATE}[t, ]+)?{CLOCK}\S*)$"
+SHORT_CLOCK = r"(\d\d?) ?- ?\d\d?h?|([012]?\d)\.([0-5]\d)(?:\.00)?|([012]\d)([0-5]\d)"
 PADDING = ' \t\xa0"='
 MIDNIGHT = r"[T ]0?0:00(:00(\.0+)?)?$"
 YEAR_MONTH_DAY = ("year|jahr|annee|jaar|ano", "month|monat|mois|maand|mes", "day|tag|jour|dag|dia")
@@ -54,20 +55,27 @@ def _mostly(pattern: str, texts: list[str]) -> bool:
 
 def _kind(name: str, cells: pa.ChunkedArray) -> str | None:
     texts, named = sample_texts(cells), words.TIME.search(name) and not unit_in(name)
-    if words.REMARK.search(name) or words.CONNECTION.search(name) or words.METER.search(name):
+    if any(one.search(name) for one in (words.CONNECTION, words.METER, words.ZONE)):
         return None
     if _mostly(CLOCKS, texts):
-        return (
-            "clock" if len(set(texts)) > 1 or not re.search("length|dur|dauer|pas", name) else None
-        )
+        return "clock" if len(set(texts)) > 1 or not words.LENGTH.search(name) else None
+    if (
+        named
+        and len(set(texts)) > 2
+        and not words.LENGTH.search(name)
+        and _mostly(SHORT_CLOCK, texts)
+    ):
+        return "short clock"
     digits = _mostly(r"[\d.,]{5,7}|\d+([.,]\d+)?", texts)
     if digits and words.PERIOD_NUMBER.search(name) and _mostly(r"\d\d?\d?(\.0)?", texts):
-        return "period" if len(set(texts)) > 3 and not unit_in(name) else None
+        return (
+            "period"
+            if len(set(texts)) > 2 and not (unit_in(name) or words.LENGTH.search(name))
+            else None
+        )
     if _mostly(f"{SPELT}|{COUNTED}", texts) and (named or not digits or not name):
         return "date"
-    return (
-        "clock" if named and _mostly(r"[012]?\d\.[0-5]\d", texts) and len(set(texts)) > 3 else None
-    )
+    return None
 
 
 def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -185,6 +193,17 @@ def find_time_columns(sheet: Sheet) -> TimeColumns:
     names, all_cells = [plain(name) for name in sheet.names], sheet.columns
     kinds = {n: kind for n, cells in enumerate(all_cells) if (kind := _kind(names[n], cells))}
     columns = {n: _trimmed(all_cells[n]) for n in kinds}
+    minute = next((n for n, name in enumerate(names) if words.MINUTE.fullmatch(name)), None)
+    for n, kind in list(kinds.items()):
+        if kind == "short clock":
+            columns[n] = pc.replace_substring_regex(
+                columns[n], f"^(?:{SHORT_CLOCK})$", r"\1\2\4:\3\5"
+            )
+            kinds[n], columns[n] = "clock", pc.replace_substring_regex(columns[n], ":$", ":00")
+        elif kind == "period" and minute is not None:
+            minutes = pc.utf8_lpad(_trimmed(all_cells[minute]), 2, "0")
+            kinds[n], columns[n] = "clock", joined(columns[n], minutes, by=":")
+            kinds[minute] = "minute"
     apart = [
         next((n for n, name in enumerate(names) if re.fullmatch(part, name)), -1)
         for part in YEAR_MONTH_DAY

@@ -20,18 +20,17 @@ _MONTH = r"[^\d\s\-/.,:;|]{3,10}\.?"
 DATE = (
     r"(?:\d{4}[-/.] ?\d\d?[-/.] ?\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d)"
     rf"|\d\d?(?:st|nd|rd|th|er)?[-/. ]*(?:de )?{_MONTH}[-/., ]*(?:de )?\d\d(?:\d\d)?"
-    rf"|{_MONTH}[- ]\d\d?(?:st|nd|rd|th)?,?[- ]\d{{4}}|(?:19|20)\d\d[01]\d[0-3]\d)"
+    rf"|{_MONTH}[- ]\d\d?(?:st|nd|rd|th)?,?[- ]\d{{4}}|(?:19|20)\d\d[01]\d[0-3]\d|20\d\d-[01]\d)"
 )
 SPELT = rf"(?:[^\d\s;|]{{2,10}}\s+)?(?:{CLOCK},?\s+)?{DATE}(?:[\st_,:-]+(?:at |um )?\d[^;|\t]*)?"
 # Unix time, digits run together, or a spreadsheet's count of days.
-COUNTED = r"1\d{9}(?:[.,]\d+|\d{3}|\d{6}|\d{9})?|20\d{10}(?:\d\d)?|[345]\d{4}(?:[.,]\d+)?"
+COUNTED = r"1\d{9}(?:[.,]\d+|\d{3}|\d{6}|\d{9})?|20\d{8}(?:\d\d){0,2}|[345]\d{4}(?:[.,]\d+)?"
 
 SAMPLES = 200
 SPREADSHEET_1970 = 25_569
 AS_ISO = "Write times as in 2025-03-31T18:30:00Z"
-DAY_FIRST = ("%d %m %Y", "%d %m %y")
-MONTH_FIRST = ("%m %d %Y", "%m %d %y")
-CLEAR = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%d %b %y")
+ORDERS = {"day": ("%d %m %Y", "%d %m %y"), "month": ("%m %d %Y", "%m %d %y"), "year": ("%y %m %d",)}
+CLEAR = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%Y %m")
 OFFSETS_H = {"z": 0.0, "utc": 0, "gmt": 0, "wet": 0, "bst": 1, "west": 1, "cet": 1, "mez": 1}
 OFFSETS_H |= {"cest": 2, "mesz": 2, "eet": 2, "eest": 3, "aest": 10, "aedt": 11, "nzst": 12}
 OFFSETS_H |= {"nzdt": 13, "edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7}
@@ -41,6 +40,8 @@ RESPELLINGS = (
     (r'^="(.*)"$', r"\1"),
     (r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
     (r"^(\d{8})[T ]?(\d\d)(\d\d)", r"\1 \2:\3"),
+    (r"^(20\d{6})(\d\d)$", r"\1 \2:00"),
+    (r"( \d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3"),
     (rf"(?i)^({CLOCK}),? +(\d.*)$", r"\2 \1"),
     (r"( \d\d?)[h.](\d\d)$", r"\1:\2"),
     (r"(?i)( \d\d?) ?([ap]\.?m\.?)$", r"\1:00 \2"),
@@ -126,35 +127,32 @@ def _next_day_share(days_s: Array) -> float:
 def _days_s(dates: list[str], day_first: DayFirst, *, whole_days: bool) -> Array:
     """`whole_days` says that the rows fill each day, so that the days likely follow on."""
     tidy = pd.Series([_in_english(date) for date in dates])
-    dotted = any(re.search(r"\d\.\d+\.\d", date) for date in dates)  # never the month first
-    orders = {True: DAY_FIRST, False: () if dotted else MONTH_FIRST}
-    found: dict[bool, Array] = {}
-    unread = None
-    for order, spellings in orders.items():
-        days_s = np.full(len(tidy), np.nan)
+    attempts = {}
+    for order, spellings in ORDERS.items():
+        days_s = attempts[order] = np.full(len(tidy), np.nan)
         for spelling in (*spellings, *CLEAR):
             days = pd.to_datetime(tidy[np.isnan(days_s)], format=spelling, errors="coerce")
             days_s[np.isnan(days_s)] = (days - pd.Timestamp(0).as_unit("s")).dt.total_seconds()
-        if not np.isnan(days_s).any():
-            found[order] = days_s
-        elif unread is None or np.isnan(days_s).sum() < unread.sum():
-            unread = np.isnan(days_s)
-    if unread is not None and not found:
-        raise _unreadable(dates[unread.argmax()])
-    if len(found) == 1 or (found[True] == found[False]).all():
+    found = {order: days_s for order, days_s in attempts.items() if not np.isnan(days_s).any()}
+    if not found:
+        raise _unreadable(dates[min(map(np.isnan, attempts.values()), key=np.sum).argmax()])
+    following = [order for order, days_s in found.items() if _next_day_share(days_s) > 0.5]
+    if following == ["year"] or list(found) == ["year"]:
+        return found["year"]
+    if "day" not in found or "month" not in found or (found["day"] == found["month"]).all():
         return next(iter(found.values()))
-    shares = {order: _next_day_share(days_s) for order, days_s in found.items()}
-    following = [one for one in orders if whole_days and shares[one] > 0.5 > shares[not one]]
-    for chosen in (day_first.told, *following, day_first.usual):
+    dotted = True if re.search(r"\d\.\d+\.\d", dates[0]) else None  # never the month first
+    by_rows = following == ["day"] if whole_days and len(following) == 1 else None
+    for chosen in (day_first.told, dotted, by_rows, day_first.usual):
         if chosen is not None:
-            return found[chosen]
+            return found["day" if chosen else "month"]
     raise Unreadable(
-        f"cannot tell whether {dates[(found[True] != found[False]).argmax()]!r} has the day "
+        f"cannot tell whether {dates[(found['day'] != found['month']).argmax()]!r} has the day "
         "or the month first. Say which, with --day-first or --month-first"
     )
 
 
-def _offset_s(zone: str) -> float:
+def offset_s(zone: str) -> float:
     if not (zone := zone.strip("() ")):
         return np.nan
     if zone in OFFSETS_H:
@@ -202,7 +200,7 @@ def _spelt(cells: pa.ChunkedArray, day_first: DayFirst) -> Stamps:
         if (in_half := np.asarray(pc.equal(tails.field("half"), half))).any():
             seconds[in_half[tail] & moves[head]] += by_h * HOUR_S
     zones = pc.dictionary_encode(tails.field("zone"))
-    offsets_s = np.array([_offset_s(zone) for zone in zones.dictionary.to_pylist()])
+    offsets_s = np.array([offset_s(zone) for zone in zones.dictionary.to_pylist()])
     if zoned := bool(np.isfinite(offsets_s).any()):
         seconds -= offsets_s[np.asarray(zones.indices)][tail]
         if np.isnan(seconds).any():
@@ -228,5 +226,5 @@ def parse_stamps(cells: pa.ChunkedArray, day_first: DayFirst) -> Stamps:
     )
     first, last = (re.search(r"(?<=:\d\d) ?([-+]\d\d:?\d\d)$", cell) for cell in extremes)
     if first and last:
-        return stamps._replace(offsets_s=(_offset_s(first[1]), _offset_s(last[1])))
+        return stamps._replace(offsets_s=(offset_s(first[1]), offset_s(last[1])))
     return stamps

@@ -13,7 +13,7 @@ from wattshed.datasites.readers.limits import Unreadable, require_within
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"
-WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+WORKBOOK_PART = "xl/workbook.xml"
 DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, OSError, ValueError)
 MAX_RATIO = 250  # a meter file of nothing but zeros packs about 100 to 1
 ANY_RATIO_BYTES = 10**8
@@ -65,7 +65,7 @@ class _Unpacker:
             self._members += len(members)
             require_within(self._members, limits.MAX_MEMBERS, "files in it")
             self._spend(sum(member.file_size for member in members))
-            if WORKBOOK_PARTS & set(archive.namelist()):
+            if WORKBOOK_PART in archive.namelist():
                 for member in members:  # fails if it is larger than stated
                     with archive.open(member) as part:
                         while part.read(2**20):

@@ -16,6 +16,7 @@ def plain(text: str) -> str:
     text = unicodedata.normalize("NFKD", text[:300])
     text = re.sub(r"[\u0300-\u036f]|\x1b\[[\d;]*m", "", text)
     text = re.sub(r"(?i)k\W?w\W?hr?s?(?![a-z])", " kwh ", text)
+    text = re.sub(r"(?<=[Ww])[·⋅*.-](?=h\b)", "", re.sub(r"(?<=[a-z])kW", " kW", text))
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).casefold()
     for pattern, word in _SIGNS:
         text = re.sub(pattern, word, text)
@@ -24,7 +25,7 @@ def plain(text: str) -> str:
 
 _OBIS = r"(?<![\d.])(?:1-\d+:)?"
 _SIGNS = (
-    (r"[$€£¢]|/ *kwh", " cost "),
+    (r"[$€£¢]|(?:\b(?:p|ct?)\W*/|\bper\b|\bpro\b)\W*kwh", " cost "),
     (r"(?<![a-z])(k|kilo|m|mega)[\W_]*(?=w(?:h|atts?)?(?![a-z]))", r" \1"),
     (r"%", " percent "),
     (r"°", " degrees "),
@@ -52,7 +53,10 @@ REGISTER = _any(
     r"cumul\w*, kumul\w*, acumul\w*, index, (?:meter|register) (?:read|reading|value)s?",
     r"\w*(?:zae?hler|meter)stand\w*, stand, lectura, counter, lifetime, summation, odometer",
 )
-DAILY = _any(r"today, daily, heute, tages\w*, aujourd hui, vandaag, hoy, monthly, weekly, yearly")
+DAILY = _any(
+    r"today, daily, heute, tages\w*, aujourd hui, vandaag, hoy, monthly, weekly, yearly",
+    r"this (?:week|month|year)",
+)
 
 NOT_ELECTRICITY = _any(
     r"\w*costs?, \w*kosten, couts?, costes?, price, \w*preis, prix, \w*prijs, precio, importe",
@@ -60,14 +64,19 @@ NOT_ELECTRICITY = _any(
     r"volt\w*, spannung, tension, spanning, amps?, amperes?, amperage, frequen\w*, hz, pf, factor",
     r"react\w*, blind\w*, k?varh?, k?vah?, ap?par?ente?, schein\w*, aprt, percent, soc, co2",
     r"temp, temperatu\w*, degrees, humidity, carbon, emissions?, signal, rssi, wifi, uptime",
-    r"max, maxim\w*, min(?= [a-z])(?! (?:k?wh?|interval|usage|cons\w*)\b), minim\w*, kwp",
+    r"max, maxim\w*, min(?= (?:power|act|[lp]\w+)), minim\w*, kwp, level, remaining, capacity",
+    r"(?:import|export|unit) rate(?! ?\d)(?!.*\bk?wh?\b), current$(?<!^current), duration",
     r"forecast\w*, predict\w*, prognose, prevision, yesterday, previous, vorjahr",
     r"self consum\w*, eigen\w*, auto ?cons\w*, zelfverbruik, direct(?:ly)?, direkt\w*",
-    r"restnetz\w*, anteil",
+    r"restnetz\w*, anteil, gutschrift, credit, \w*verlust\w*, loss(?:es)?",
+    r"average (?:house\w*|home|customer), similar, neighbou?r\w*, typical, benchmark, vergleich\w*",
 )
 OTHER_FUEL = _any(r"\w*gas\w*, gaz, water, \w*wasser, eau, agua, m3, therms?, ccf, gj, litres?")
 
 EXPORT = _any(
+    r"(?:delivered |geleverd )(?:to (?:the )?grid|aan (?:het )?net)",
+    r"naar (?:het )?net, cedid[ao]s?, ins netz, negative active",
+    r"(?<=energy )out, (?<=grid )out, (?<=power )out, grid feed",
     r"export\w*, inject\w*, inyec\w*, \w*einspeis\w*, eingespeist\w*, terug\w*, return\w*, ret",
     r"feed ?in, fed in\w*, to (?:the )?grid, received, reverse, surplus, ue?berschuss\w*",
     r"vertid[ao]s?, excedent\w*, rue?ck(?:liefer|speis)\w*, abgabe, sold, outflow, saliente",
@@ -75,11 +84,15 @@ EXPORT = _any(
 )
 IMPORT = _any(
     r"import\w*, off ?take, \w*bezug\w*, bezogen\w*, \w*afname, (?:ge)?lever\w*, prelev\w*",
+    r"vom netz, positive active",
     r"soutir\w*, from (?:the )?grid, delivered, forward, purchased, bought, inflow, entrante",
-    r"^ae(?= kwh)",
+    r"^ae(?= kwh), (?<=energy )in(?! k?wh?\b), (?<=grid )in(?! k?wh?\b)",
 )
 NET = _any(r"net, netto, nette, neto, saldo")
-GRID = _any(r"mains?, grid, netz, reseau, aggregate, hausanschluss")
+GRID = _any(
+    r"mains, main(?= (?:\d|meter|feed|power|energy|k?wh?)\b|$), hauptzae?hler, hausanschluss",
+    r"grid, netz, reseau, aggregate",
+)
 USE = _any(
     r"consum\w*, consom\w*, conso?, \w*usage, used?, \w*verbrauch\w*, \w*verbruik\w*, load",
     r"lastgang, total\w*, totaal\w*, gesamt\w*, house, home, household, whole, haus, maison",
@@ -87,11 +100,11 @@ USE = _any(
 )
 TOTAL = _any(r"total\w*, totaal\w*, gesamt\w*, summe?")
 SOLAR = _any(
-    r"solar\w*, pv, photovolt\w*, solaires?, zonne\w*, fotovolt\w*, inverter, wechselrichter"
+    r"solar\w*, pv\d?, photovolt\w*, solaires?, zonne\w*, fotovolt\w*, inverter, wechselrichter"
 )
 GENERATION = _any(
-    r"prod, produ[ck]\w+(?<!product), generat\w*, genera[cd]\w*, \w*erzeug\w*, opwek\w*, yield",
-    r"ertrag",
+    r"prod, produ[ck]\w\w+, generat\w*, genera[cd]\w*, \w*erzeug\w*, opwek\w*, yield",
+    r"ertrag, lieferung",
 )
 BATTERY = _any(r"batter\w*, bateria, akku, \w*accu, powerwall, speicher, storage(?! heat)")
 DISCHARGE = _any(r"discharg\w*, \w*entlad\w*, decharge\w*, ontla\w*, descarga\w*, out, from")
@@ -128,16 +141,20 @@ APPLIANCES = {
     ),
 }
 
-PHASE = _any(r"(?:phase|fase|leg|line) ?[abc123], l[123], (?<=mains )[abc123], (?<=main )[12]")
+DEVICE = _any(r"plug, socket, switch, outlet, steckdose, prise, stekker, enchufe")
+PHASE = _any(r"(?:phase|fase|leg|line) ?[abcrst123], l[123], (?<=mains )[abc123], (?<=main )[12]")
 TARIFF = _any(
-    r"(?:super )?(?:off|on|mid|part) ?peak, peak, shoulder, controlled ?load(?: ?\d)?",
+    r"(?:super )?(?:off|on|mid|part) ?peak, peak, shoulder, controlled(?: ?load)?(?: ?\d)?",
     r"general(?:usage)?",
-    r"(?:tarif\w*|rate|tier) ?\d, [tp][1-6], ht, nt, h[pc](?: ?[a-z]{0,2}[bhr])?",
+    r"(?:tarif\w*|rate|tier) ?\d, tarif\w* [a-c], [tp][1-6], ht, nt, h[pc](?: ?[a-z]{0,2}[bhr])?",
     r"(?:heures? )?(?:pleines?|creuses?), (?:hoch|nieder|dal|piek|normaal|dag|nacht)(?:tarie?f)?",
+    r"(?:haupt|neben|tag|nacht)(?:tarif|strom), standard, economy, boost",
+    r"anytime, weekend, weekday",
     r"day, night, tag, jour, nuit, low, high, normal, laag, hoog, punta, llano, valle",
 )
 # Words that say nothing of which thing was measured.
 FILLER = _any(
+    r"your, my, this, month, week, year",
     r"sensor, state, electric\w*, elektri\w*, elec, strom, stroom, ac, meter, smart, zae?hler",
     r"compteur, contador, activ\w*, actie\w*, act, wirk\w*, gemessen\w*, measured, mesure\w*",
     r"mean, average, avg, moyen\w*, mittel\w*, gemiddeld\w*, current, instant\w*, real, actual",
@@ -158,8 +175,13 @@ END = _any(
     r"end, ende, ending, \w+ende, endzeit\w*, until, to, bis, fin, final, au, jusqu\w*, tot",
     r"eind\w*, hasta",
 )
+INTERVAL_END = _any(
+    r"(?:ende?|fin|einde|final) (?:\w+ ){0,3}interval\w*, (?:interval|hour) ending, intervallende"
+)
 PERIOD_NUMBER = _any(r"hour, hr, he, hora, heure, stunde, uur, period\w*, interval\w*, slot")
-ZONE = _any(r"time ?zone, zeitzone, fuseau\w*, tijdzone, tz, utc offset")
+LENGTH = _any(r"length, duration, \w*dauer, duree, duur, duracion, pas")
+MINUTE = _any(r"min, minutes?, minuten?, minutos?, minuut")
+ZONE = _any(r"time ?zone, zeitzone, fuseau\w*, tijdzone, zona horaria, tz, offset")
 WEEKDAYS = _any(
     r"(?:mon|tue|wed|thu|fri|sat|sun)(?:s|r|rs|[a-z]*day)?",
     r"mo, di, mi, do, fr, sa, so, ma, wo, vr, za, zo",
@@ -186,18 +208,31 @@ _NUMBERED = r"(?: ?(?:id|ids|no|nr|number|nummer|code|name|serial|serial number|
 CONNECTION = _any(
     r"ean, cups, mpan, mprn, nmi, icp, prm, pdl, pod, esi ?id, \w*zae?hlpunkt\w*, messpunkt\w*",
     r"m[ae]lo, usage ?point, (?:service|metering|supply) point, contrat, contract",
-    r"^(?:account|premises?|customer|client|household|house|home|building|site)" + _NUMBERED,
+    r"^(?:account|premises?|customer|client|kunde|klant|location|household|house|home|building"
+    r"|site)" + _NUMBERED,
 )
-METER = _any(r"^(?:meter|zae?hler|compteur|contador|serial)" + _NUMBERED, r"serial, lc ?lid")
+METER = _any(
+    r"^(?:meter|zae?hler|compteur|contador|serial)" + _NUMBERED, r"serial, lc ?lid, ^(?:data)?id$"
+)
 HOME = _any(
     r"meter, zae?hler, compteur, contador, mt, id, home, house, household, building, flat, unit",
     r"apartment, customer, client, site, haus, wohnung, maison, woning, vivienda, casa",
 )
 SERIES = _any(r"^(?:entity|statistic|sensor|device|circuit|channel|kanal|appliance)" + _NUMBERED)
+PARTS = _any(r"phase, fase, tarif\w*, tarief, rate")
+DIRECTION = _any(r"direction, \w*richtung, \w*richting, sens, sentido, flow, suffix")
+DIRECTION_CODES = (
+    ("in", "out"),
+    ("d", "r"),
+    ("del", "rec"),
+    ("e1", "b1"),
+    ("lvr", "tlv"),
+    ("i", "e"),
+)
 KIND = _any(
-    r"\w*type?, tipo, \w*regist\w*, direction, \w*richtung, \w*richting, sens, flow, obis\w*",
-    r"category, commodity, fuel, grandeur, nature, unit\w*, uom, \w*einheit, eenheid, unidad",
-    r"phase, fase, tarif\w*, rate, measurement, metric",
+    r"\w*type?, tipo, suffix, \w*regist\w*, direction, \w*richtung, \w*richting, sens, flow",
+    r"obis\w*, category, commodity, fuel, grandeur, nature, unit\w*, uom, \w*einheit, eenheid",
+    r"unidad, phase, fase, tarif\w*, rate, measurement, metric",
 )
 REMARK = _any(
     r"\w*status, statut, qualit\w*, kwaliteit, calidad, notes?, comments?, flags?, estimat\w*",

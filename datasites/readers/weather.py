@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from wattshed.datasites.readers import meters_in
 from wattshed.datasites.readers.answers import NO_ANSWERS, Context
+from wattshed.datasites.readers.gathering import meters_in
 from wattshed.datasites.readings import TEMPERATURE
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.tensors import Array
