@@ -67,6 +67,7 @@ TRAPS = {
         12,
         0,
     ),
+    "a daily total beside": (table({"Usage kWh": DAY, "Usage sum kWh": [24] + [None] * 23}), 24, 0),
     "durations": (table({"Duration (min)": [30] * 6, "kW": KWH}), 3, 0),
     "steady use": (table({"Usage (kWh)": [0.75] * 24}), 18, 0),
     "rising use": (table({"Usage (kWh)": [0.1, 0.2, 0.3, 0.4]}), 1, 0),

@@ -14,7 +14,8 @@ class Layout(NamedTuple):
     stamps: Literal["start", "end"] | None = None
     day_first: bool | None = None
     unit: str | None = None
-    only: str = ""  # the columns worth reading, if not all
+    only: str = ".*"  # the columns worth reading
+    generation_is_solar: bool = False  # and not export
     states: bool = False  # sensors that report on change, whose energy is always a register
 
 
@@ -32,6 +33,7 @@ LAYOUTS = (
         unit="Wh",
         only="([abc] )?total act (ret )?energy",
     ),
+    Layout("Enphase", ("energy produced k?wh", "energy consumed k?wh"), generation_is_solar=True),
     Layout("Sense", ("device id", "name", "avg wattage"), only="name|kwh"),
     Layout("EDF", ("date et heure de releve.*",), "Europe/Paris", stamps="end", day_first=True),
     Layout("Enedis", ("horodate", "valeur"), "Europe/Paris", stamps="end", day_first=True),

@@ -8,11 +8,11 @@ from wattshed.datasites.readers.answers import Answers
 from wattshed.datasites.readers.channels import Channel
 from wattshed.datasites.readers.limits import Scant, Unreadable, without_absurd
 from wattshed.datasites.readers.meaning import Role
+from wattshed.datasites.readers.on_change import held, reports_on_change
 from wattshed.datasites.readers.registers import HOME_W, Verdict, judged, register_spans
 from wattshed.datasites.readings import (
     CONDITIONS,
     EXPORT,
-    JITTER,
     MAINS,
     STEADY_RUN,
     SUPPLIES,
@@ -21,30 +21,14 @@ from wattshed.datasites.readings import (
     moment,
 )
 from wattshed.datasites.spans import Spans
-from wattshed.models.appliances import STANDBY_W
 from wattshed.protocol.sections import DAY_S, HOUR_S
 from wattshed.protocol.tensors import Array
 
 WATTS = {"W": 1.0, "kW": 1e3, "MW": 1e6}
 JOULES = {f"{unit}h": watts * HOUR_S for unit, watts in WATTS.items()}
 MOST_KW = 30  # a home's power above this is in watts
-SILENT_STEPS = 100  # a mains sensor that is silent for this many of its steps has stopped
-SILENT_S = 2 * HOUR_S
-MOST_PIECES = 10  # for each report, into which held values are cut
 NO_READING_CODES = (-999, -9999, -99_999, -999_999, 65_535, 99_999, 999_999)
-FEW_HOURS = 3
 GIVE_ZONE = "Give the file's zone with --timezone"
-
-
-def _is_regular(times_s: Array) -> bool:
-    """Rows may be missing, or come a little early or late."""
-    steps_s = np.diff(times_s)
-    if len(steps_s) < STEADY_RUN:
-        return True
-    on_grid = not (steps_s % steps_s.min()).any() and np.mean(steps_s == steps_s.min()) >= 0.4
-    return bool(
-        on_grid or np.mean(np.abs(np.diff(steps_s)) <= steps_s[1:] * (JITTER - 1) / 2) >= 0.5
-    )
 
 
 def _without_codes(values: Array) -> Array:
@@ -64,20 +48,6 @@ def _is_clocks_going_back(repeats_s: Array) -> bool:
     first = moment(repeats_s[0])
     in_season = first.month in (4, 10, 11) and first.weekday() == 6 and 1 <= first.hour <= 3
     return in_season and np.ptp(repeats_s) <= HOUR_S
-
-
-def _in_pieces(spans: Spans, piece_s: float) -> Spans:
-    """A held value is known at every moment, so a long hold is no coarse reading."""
-    lengths_s = spans.end_s - spans.start_s
-    counts = np.where(
-        np.isfinite(spans.values), np.maximum(np.round(lengths_s / piece_s), 1), 1
-    ).astype(int)
-    row = np.arange(len(counts)).repeat(counts)
-    piece = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
-    start_s, end_s = (
-        (spans.start_s[row] + lengths_s[row] * n / counts[row]).round(3) for n in (piece, piece + 1)
-    )
-    return Spans(start_s, end_s, spans.values[row])
 
 
 class Measure:
@@ -206,7 +176,11 @@ class Measure:
         if as_register:
             spans = self._differenced(until_s)
         elif self.unit in WATTS and self._reports_on_change():
-            spans = self._held(until_s)
+            self._notes.assume(
+                f"{self._label} reports on change, so each value holds until the next"
+            )
+            watts = self.values * WATTS[self.unit]
+            spans = held(self.times_s, watts, until_s, is_mains=self._column == MAINS)
         else:
             spans = self._by_interval()
         if (
@@ -254,9 +228,7 @@ class Measure:
         if self.ends_s is not None:
             end_s = self._ends_s()
         else:
-            among_s = (
-                start_s if timing.among_s is None else timing.among_s[np.isfinite(timing.among_s)]
-            )
+            among_s = start_s if timing.among_s is None else timing.among_s
             own = slice(None) if timing.among_s is None else np.searchsorted(among_s, start_s)
             if timing.are_ends:
                 start_s, end_s = start_s - durations_s(-among_s[::-1])[::-1][own], start_s
@@ -273,32 +245,4 @@ class Measure:
         timed = self.ends_s is not None or self.channel.timing.among_s is not None
         if timed or self.channel.column in CONDITIONS:
             return False
-        return self.channel.is_state or not (
-            _is_regular(self.times_s) or (np.diff(self.values) == 0).mean() > 0.25
-        )
-
-    def _held(self, until_s: float) -> Spans:
-        times_s, watts = self.times_s, self.values * WATTS[self.unit]
-        steps_s = np.diff(times_s, append=max(until_s, times_s[-1]))
-        # Home Assistant thins old history to a mean for each hour.
-        thinned = int(np.append(times_s % HOUR_S != 0, True).argmax())
-        if thinned < FEW_HOURS or np.median(steps_s[: thinned - 1]) != HOUR_S:
-            thinned = 0
-        live_s = steps_s[thinned:][steps_s[thinned:] > 0]
-        usual_s = float(np.median(live_s)) if len(live_s) else HOUR_S
-        steady = len(times_s) > STEADY_RUN or not np.ptp(steps_s[:-1] if len(steps_s) > 1 else 0)
-        if not steps_s[-1] and steady and _is_regular(times_s):
-            steps_s[-1] = usual_s
-        longest_s = max(SILENT_S, SILENT_STEPS * usual_s) if self._column == MAINS else np.inf
-        silent = (steps_s > longest_s) & (np.abs(watts) > STANDBY_W)
-        steps_s[silent] = min(usual_s, longest_s)
-        steps_s[:thinned] = steps_s[:thinned].clip(max=HOUR_S)
-        self._notes.assume(f"{self._label} reports on change, so each value holds until the next")
-        spans = Spans(times_s, np.minimum(times_s + steps_s, np.append(times_s[1:], np.inf)), watts)
-        old, live = (
-            spans.where((steps_s > 0) & ((np.arange(len(watts)) < thinned) == side))
-            for side in (True, False)
-        )
-        if len(live.values):
-            live = _in_pieces(live, max(usual_s, live_s.mean() / MOST_PIECES if len(live_s) else 0))
-        return Spans(*(np.concatenate(pair) for pair in zip(old, live, strict=True)))
+        return self.channel.is_state or reports_on_change(self.times_s, self.values)

@@ -83,7 +83,8 @@ def _take_turns(channels: list[Channel]) -> bool:
     if sum(len(one) > 0 for one in active_s) < 2:
         return False
     # Two loggers that write seconds apart never share a time either.
-    return bool(np.mean(np.diff(all_s) == 0) < 0.1 and not (all_s % 60).any())
+    fewer = len(all_s) - max(map(len, active_s))
+    return bool((np.diff(all_s) == 0).sum() < fewer / 10 and not (all_s % 60).any())
 
 
 def _are_tariffs(channels: list[Channel]) -> bool:

@@ -95,8 +95,9 @@ def _taking_turns(timings: list[Timing]) -> list[Timing]:
             if other is not one
             and (sparse or np.isin(one.times_s[:2000], other.times_s).mean() < 0.1)
         ]
-        among_s = np.unique(np.concatenate([one.times_s, *others])) if others else None
-        found.append(replace(one, among_s=among_s))
+        among_s = np.unique(np.concatenate([one.times_s, *others]) if others else [])
+        among_s = among_s[np.isfinite(among_s)]
+        found.append(replace(one, among_s=among_s) if len(among_s) > 1 else one)
     return found
 
 

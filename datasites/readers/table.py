@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +12,8 @@ import pyarrow.compute as pc
 
 from wattshed.datasites.readers import vocabulary as words
 from wattshed.datasites.readers.answers import Context, digest
-from wattshed.datasites.readers.channels import Channel, Source
-from wattshed.datasites.readers.keys import names_a_key, series_of
+from wattshed.datasites.readers.channels import Channel, Source, Timing
+from wattshed.datasites.readers.keys import Series, names_a_key, series_of
 from wattshed.datasites.readers.layouts import OWN, Layout, layout_of
 from wattshed.datasites.readers.limits import MAX_SERIES, NoReadings, Unreadable, require_within
 from wattshed.datasites.readers.meaning import Meaning, Role, meaning_of, unit_in
@@ -116,76 +118,87 @@ def _told_apart(channels: list[Channel]) -> list[Channel]:
     return channels
 
 
+class _Usual(NamedTuple):
+    """What holds for a whole table, where a column or a row does not say."""
+
+    layout: Layout
+    decimal: str
+    unit: str | None
+    role: Role | None
+    meter: str
+
+
+def _channels(
+    name: str,
+    number: int,
+    cells: pa.ChunkedArray,
+    timings: list[tuple[Series, Timing]],
+    usual: _Usual,
+) -> Iterator[Channel]:
+    """Those of one column."""
+    layout, numbers = usual.layout, parse_numbers(cells, usual.decimal)
+    heading, column = "" if layout.states else name, _own_column(name, layout)
+    for series, timing in timings:
+        label = f"{series.label} {heading}".strip() or f"column {number + 1}"
+        meaning, values = _meaning(series.label, heading, usual.role), numbers.values[series.rows]
+        if layout.generation_is_solar and meaning.role == Role.GENERATION:
+            meaning = meaning._replace(role=Role.SOLAR)
+        fault = None
+        if numbers.misfits is not None and (misfits := numbers.misfits[series.rows]).any():
+            row = misfits.argmax() if isinstance(series.rows, slice) else series.rows[misfits][0]
+            fault = misfit_message(label, cell := cells[int(row)].as_py())
+            if not (column or re.match(r"\W*\d", cell)) and np.isnan(values).all():
+                meaning = meaning._replace(role=Role.OTHER)  # a switch, or an absent sensor
+        unit = meaning.unit or unit_in(numbers.unit or "") or usual.unit
+        meter = series.meter or usual.meter
+        yield Channel(
+            label, meaning, timing, values, unit, meter, column, None, layout.states, fault
+        )
+
+
+def _check_own(sheet: Sheet, values: Iterable[int], others: Iterable[int]) -> None:
+    own = Counter(_own_name(sheet.names[n]) for n in values)
+    if repeated := [name for name, count in own.items() if count > 1]:
+        raise Unreadable(f"two columns are named {repeated[0]}. Rename or remove one")
+    sheet.notes.leave_out(*filter(None, (sheet.names[n] for n in others)))
+
+
 def read_table(sheet: Sheet, context: Context) -> Source:
+    """It empties the sheet as it goes, so that text and numbers are not held together."""
     layout = layout_of(sheet.names)
-    if not len(sheet.columns[0]) or all(one.null_count == len(one) for one in sheet.columns):
+    if all(one.null_count == len(one) for one in sheet.columns):
         raise NoReadings(NO_ROWS)
     sheet = sheet if layout is OWN else stacked(sheet)
     kind = digest(" ".join(sorted(map(plain, sheet.names))))
     times = keep_dated(sheet, find_time_columns(sheet))
     answers, names = context.answers_for(kind), sheet.names
     row_times = RowTimes(sheet, times, layout, answers, context.zone)
-    rest = {n: cells for n, cells in enumerate(sheet.columns) if n not in times.used}
+    wanted = (n for n, name in enumerate(names) if re.fullmatch(layout.only, plain(name)))
+    keys = {n: sheet.columns[n] for n in wanted if n not in times.used}
     sheet.columns.clear()
     del times
 
-    if layout.only:
-        rest = {n: cells for n, cells in rest.items() if re.fullmatch(layout.only, plain(names[n]))}
     lengths = [
-        (rest.pop(n), unit_s) for n in list(rest) if (unit_s := _length_unit_s(names[n], layout))
+        (keys.pop(n), unit_s) for n in [*keys] if (unit_s := _length_unit_s(names[n], layout))
     ]
-    values = {n: cells for n, cells in rest.items() if _holds_values(names[n], cells, layout)}
-    keys = {n: cells for n, cells in rest.items() if n not in values}
+    values = {n: keys.pop(n) for n in [*keys] if _holds_values(names[n], keys[n], layout)}
     if layout is OWN:
-        own = [_own_name(names[n]) for n in values]
-        if repeated := [name for name in own if own.count(name) > 1]:
-            raise Unreadable(f"two columns are named {repeated[0]}. Rename or remove one")
-        sheet.notes.leave_out(*(names[n] for n in keys if names[n]))
-    del rest
-    electric = [
-        cells
-        for n, cells in values.items()
-        if layout is OWN or meaning_of(names[n]).role != Role.OTHER
-    ]
-    decimal = answers.decimal or decimal_mark(electric, sheet.decimal)
-    del electric
+        _check_own(sheet, values, keys)
+    electric = [n for n in values if layout is OWN or meaning_of(names[n]).role != Role.OTHER]
+    usual = _Usual(
+        layout,
+        answers.decimal or decimal_mark([values[n] for n in electric], sheet.decimal),
+        layout.unit or (None if answers.unit else unit_above(sheet.preamble)),
+        role_above(sheet.preamble),
+        meter_above(sheet.preamble),
+    )
     for cells, unit_s in lengths:
-        row_times.give_lengths(parse_numbers(cells, decimal).values * unit_s)
+        row_times.give_lengths(parse_numbers(cells, usual.decimal).values * unit_s)
     all_series = series_of(keys, names, row_times.seconds)
     require_within(len(all_series) * len(values), MAX_SERIES * 10, "series")
-    timings = row_times.of_each(all_series)
-    usual_unit = layout.unit or (None if answers.unit else unit_above(sheet.preamble))
-    usual_role, usual_meter = role_above(sheet.preamble), meter_above(sheet.preamble)
-
-    channels = []
-    for n in list(values):
-        cells = values.pop(n)
-        numbers, column = parse_numbers(cells, decimal), _own_column(names[n], layout)
-        heading = "" if layout.states else names[n]
-        for series, timing in zip(all_series, timings, strict=True):
-            label = f"{series.label} {heading}".strip() or f"column {n + 1}"
-            meaning, fault = _meaning(series.label, heading, usual_role), None
-            if numbers.misfits is not None and (misfits := numbers.misfits[series.rows]).any():
-                row = np.arange(len(cells))[series.rows][misfits.argmax()]
-                fault = misfit_message(label, cells[int(row)].as_py())
-                wordy = not re.match(r"\W*\d", cells[int(row)].as_py())
-                if wordy and not column and np.isnan(numbers.values[series.rows]).all():
-                    meaning = meaning._replace(role=Role.OTHER)  # a switch, or an absent sensor
-            unit = meaning.unit or unit_in(numbers.unit or "") or usual_unit
-            channels.append(
-                Channel(
-                    label,
-                    meaning,
-                    timing,
-                    numbers.values[series.rows],
-                    unit,
-                    series.meter or usual_meter,
-                    column,
-                    None,
-                    layout.states,
-                    fault,
-                )
-            )
-    return Source(
-        kind, answers, _told_apart(channels if answers.mains else _as_meters(channels)), sheet.notes
-    )
+    timings = list(zip(all_series, row_times.of_each(all_series), strict=True))
+    channels = [
+        one for n in [*values] for one in _channels(names[n], n, values.pop(n), timings, usual)
+    ]
+    channels = _told_apart(channels if answers.mains else _as_meters(channels))
+    return Source(kind, answers, channels, sheet.notes)
