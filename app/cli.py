@@ -1,14 +1,15 @@
 """The `wattshed` command."""
 
 import io
-import logging
 import signal
+import sqlite3
 import sys
 
 import typer
 
-from wattshed.app.commands import audit, files, lab, site, study
+from wattshed.app.commands import audit, files, lab, relay, site, study
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.logs import start_logging
 
 BAD_INPUT = 2
 
@@ -31,27 +32,21 @@ for command in (
 app.add_typer(site.app, name="site")
 app.add_typer(study.app, name="study")
 app.add_typer(audit.app, name="audit")
+app.add_typer(relay.app, name="relay")
 app.add_typer(lab.data_app, name="data")
-
-
-class _ToStderr(logging.Handler):
-    """Looks up stderr for each line, so that lines land above a progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
-    log = logging.getLogger("wattshed")
-    log.setLevel(logging.INFO)
-    log.handlers, log.propagate = [_ToStderr()], False  # Opacus gives the root a handler too
+    start_logging()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         app(prog_name="wattshed")
     except InputError as error:
         _fail(str(error))
+    except sqlite3.OperationalError as error:
+        _fail(f"The site's database cannot be used: {error}. Check its permissions and free space.")
     except OSError as error:
         where = f"{error.filename2 or error.filename}: " if error.filename else ""
         _fail(f"{where}{error.strerror or error}. Check the path, its permissions and free space.")

@@ -34,7 +34,7 @@ def _charge(receipt: Receipt) -> str:
 
 
 def print_receipts(site: Site, statement: Statement, last: int) -> None:
-    names = {enrolment.analyst: enrolment.name for enrolment in site.enrolments()}
+    names = site.analyst_names()
     rows = [
         {
             "No.": str(one.number),

@@ -1,5 +1,6 @@
 """What the commands print about sites and studies."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -28,16 +29,23 @@ from wattshed.models.answers import AnyScores
 from wattshed.orchestrator.advice import warning_for
 from wattshed.orchestrator.group_forecast import GroupForecast
 from wattshed.orchestrator.progress import Round
-from wattshed.orchestrator.requests import SiteStatus, submitted
+from wattshed.orchestrator.requests import SiteStatus
 from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.study import Results, Study
+from wattshed.protocol.plan import read_plan
 from wattshed.protocol.text import printable
 
+WHY_NOT_YET = {
+    "invited": "its invitation is unused",
+    "enrolled": "it has not been asked",
+    "sent": "it has not fetched the request",
+    "waiting": "its owner has not decided",
+}
 NOTICES_SHOWN = 10
 
 
 def print_requests(site: Site) -> None:
-    names = {enrolment.analyst: enrolment.name for enrolment in site.enrolments()}
+    names = site.analyst_names()
     rows = [
         {
             "Number": str(request.number),
@@ -117,11 +125,15 @@ def _round_line(done: Round, rounds: int) -> str:
 
 
 def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:
+    awaiting = study.awaited()
+    awaited = (
+        {label: f"awaited: {why}" for label, why in awaiting.sites.items()} if awaiting else {}
+    )
     rows = [
         {
             "Site": one.label,
             "State": one.state,
-            "Reason": one.reason,
+            "Reason": awaited.get(one.label) or one.reason or WHY_NOT_YET.get(one.state, ""),
             "Offers": " ".join(one.columns),
         }
         for one in sites
@@ -133,6 +145,11 @@ def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:
     submission, progress = study.submission(), study.progress()
     for notice in progress.notices[-NOTICES_SHOWN:]:
         print(notice)
+    if awaiting:
+        left_s = max(awaiting.until_s - time.time(), 0)
+        print(
+            f"In {awaiting.title}, {len(awaited)} sites are awaited for up to {left_s:,.0f} s more."
+        )
     if study.results():
         print(f"Finished. For the scores: wattshed study report {study.folder}")
     elif submission and (rounds := progress.rounds):
@@ -144,7 +161,7 @@ def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:
 @contextmanager
 def round_progress(study: Study) -> Iterator[OnRound]:
     """A bar on a terminal, and a line for each round anywhere else."""
-    rounds = submitted(study).plan.most_rounds
+    rounds = read_plan(study.plan_path).most_rounds
     before = study.progress().last_round
     ends: list[tuple[int, float]] = []  # timed from the first round's end, to leave clustering out
     console = plain_console(stderr=True)

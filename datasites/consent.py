@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
+from wattshed.datasites import restoring
 from wattshed.datasites.ledger import require_room
 from wattshed.datasites.readings import Span, grid_edges_s
 from wattshed.datasites.release import released_so_far
@@ -187,7 +188,9 @@ def revoke(site: Site, request: Request, reason: str = "") -> bool:
         )
     with site.database.transaction() as db:
         _decide(db, request, "revoked", reason=reason)
-        return _end_rule(db, request.analyst)
+        ended_rule = _end_rule(db, request.analyst)
+    restoring.mark(site)
+    return ended_rule
 
 
 def add_rule(site: Site, enrolment: Enrolment, *, accept_no_privacy: bool, days: float) -> None:

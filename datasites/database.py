@@ -8,11 +8,12 @@ from pathlib import Path
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.sections import DELTA
 
-FORMAT = 2
+FORMAT = 3
 USUAL_CAP = 5.0  # room for two studies at ε = 3 on the same days
 SCHEMA = f"""
 CREATE TABLE enrolments (
-    analyst TEXT PRIMARY KEY, name TEXT NOT NULL, relay TEXT NOT NULL, offered TEXT
+    analyst TEXT PRIMARY KEY, name TEXT NOT NULL, relay TEXT NOT NULL,
+    credential_sha256 TEXT NOT NULL, login TEXT, offered TEXT
 );
 CREATE TABLE rules (
     analyst TEXT PRIMARY KEY REFERENCES enrolments,
@@ -20,7 +21,7 @@ CREATE TABLE rules (
 );
 CREATE TABLE requests (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
-    analyst TEXT NOT NULL REFERENCES enrolments,
+    analyst TEXT NOT NULL,  -- requests outlast an enrolment, since charges and receipts name them
     study TEXT NOT NULL,
     files TEXT NOT NULL,
     decision TEXT NOT NULL DEFAULT 'waiting',

@@ -17,6 +17,7 @@ from wattshed.protocol.errors import InputError
 from wattshed.protocol.messages import CLUSTERING
 from wattshed.protocol.plan import AnyPlan, ForecastPlan
 from wattshed.protocol.request import RECIPES
+from wattshed.protocol.syft.identity import fingerprint
 from wattshed.protocol.text import printable
 from wattshed.protocol.times import local_time
 
@@ -94,7 +95,7 @@ def explain(site: Site, request: Request) -> dict[str, str]:
     heading = {
         "Request": f"{request.number}: {request.name}",
         "State": f"{request.state}. {request.reason}".strip(),
-        "Sent by": str(site.enrolment(request.analyst)),
+        "Sent by": f"{site.analyst_names()[request.analyst]} (key {fingerprint(request.analyst)})",
     }
     try:
         plan = request.plan()

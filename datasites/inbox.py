@@ -2,10 +2,9 @@
 
 import hashlib
 import logging
-import subprocess
-import sys
 from pathlib import Path
 
+from wattshed.datasites.children import Child
 from wattshed.datasites.site import Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record
@@ -55,12 +54,12 @@ class Inbox:
             )
         self._seen = site.folder / SEEN_FILE
         self._new: dict[str, float] = {}  # when each was first seen
-        self._reader: subprocess.Popen[bytes] | None = None
+        self._reader: Child | None = None
         self._reading: set[str] = set()
 
     def tend(self, now_s: float) -> bool:
         """Whether files have just been read."""
-        if self._reader and self._reader.poll() is None:
+        if self._reader and self._reader.exit_status is None:
             return False
         try:
             present = marked_files(self.folder).keys()
@@ -68,20 +67,17 @@ class Inbox:
             return False
         if reader := self._reader:
             self._reader = None
-            if reader.returncode:
-                log.warning("Reading stopped with status %d. Is memory short?", reader.returncode)
+            reader.stop()
+            if reader.exit_status:
+                log.warning("Reading stopped with status %d. Is memory short?", reader.exit_status)
             Marks(marks=(marks_in(self._seen) | self._reading) & present).save(self._seen)
             return True
         self._new = {mark: self._new.get(mark, now_s) for mark in present - marks_in(self._seen)}
         self._reading = {mark for mark, since_s in self._new.items() if now_s - since_s >= STILL_S}
         if self._reading:
-            folders = str(self.site.folder), str(self.folder)
-            self._reader = subprocess.Popen(
-                [sys.executable, "-P", "-m", READER, *folders, *self._reading], process_group=0
-            )
+            self._reader = Child(READER, self.site.folder, self.folder, *self._reading)
         return False
 
     def stop(self) -> None:
         if self._reader:
-            self._reader.kill()
-            self._reader.wait()
+            self._reader.stop()

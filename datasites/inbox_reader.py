@@ -7,24 +7,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from wattshed.datasites.children import end_with_parent
 from wattshed.datasites.inbox import WAITING_FILE, Marks, marked_files, marks_in
 from wattshed.datasites.intake import add_files, context_of, source_of
 from wattshed.datasites.readers.gathering import meters_in
 from wattshed.datasites.site import Site
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.logs import start_logging
 from wattshed.protocol.text import one_line
 
 log = logging.getLogger("wattshed.datasites.inbox")
 
 
 @contextmanager
-def _logging_refusal() -> Iterator[None]:
+def _logging_refusal(path: Path) -> Iterator[None]:
+    """The cause may quote a reading, so it is left out."""
     try:
         yield
-    except (InputError, OSError) as cause:
+    except (InputError, OSError):
         log.warning(
-            "Not added. %s Give any option to `wattshed site add`, which remembers it.",
-            one_line(str(cause)),
+            "Could not add %s. To see why, add it with `wattshed site add`.", one_line(str(path))
         )
 
 
@@ -58,7 +60,7 @@ def take_in(site: Site, folder: Path, new: set[str]) -> None:
     files, waiting = marked_files(folder), marks_in(site.folder / WAITING_FILE)
     peeks: dict[str, Peek] = {}
     for mark in (one for one in files if one in new | waiting):
-        with _logging_refusal():
+        with _logging_refusal(files[mark]):
             peeks[mark] = _peek(site, files[mark])
             if peeks[mark].is_whole:
                 _add(site, files[mark])
@@ -66,7 +68,7 @@ def take_in(site: Site, folder: Path, new: set[str]) -> None:
     stored = set().union(*site.store.sources().values())
     for mark, path in files.items() if waiting else ():
         if mark not in peeks and source_of(path) in stored:
-            with _logging_refusal():
+            with _logging_refusal(path):
                 peeks[mark] = _peek(site, path)
     for mark in sorted(waiting):
         pool = [
@@ -75,12 +77,13 @@ def take_in(site: Site, folder: Path, new: set[str]) -> None:
             if one == mark or (one in peeks and peeks[one].overlaps(peeks[mark]))
         ]
         if mark in waiting and new & set(pool):
-            with _logging_refusal():
+            with _logging_refusal(files[mark]):
                 _add(site, *(files[one] for one in pool))
                 waiting -= set(pool)
     Marks(marks=waiting).save(site.folder / WAITING_FILE)
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    start_logging()
+    end_with_parent()
     take_in(Site(Path(sys.argv[1])), Path(sys.argv[2]), set(sys.argv[3:]))

@@ -3,22 +3,27 @@
 import json
 import logging
 import math
+import sqlite3
+import sys
+from pathlib import Path
 
 from wattshed.datasites import consent
+from wattshed.datasites.children import end_with_parent
 from wattshed.datasites.mock import mock_csv
 from wattshed.datasites.readings import ROUND_INTERVALS_S
 from wattshed.datasites.requests import Request, all_requests
 from wattshed.datasites.site import Enrolment, Site
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.logs import start_logging
+from wattshed.protocol.messages import JOBS, REMINDERS
 from wattshed.protocol.receipts import Parcel
 from wattshed.protocol.syft.client import Client, open_client
-from wattshed.protocol.syft.connection import JOBS
-from wattshed.protocol.syft.datasite import announce, drop_jobs_except, offer_dataset, received_jobs
+from wattshed.protocol.syft.datasite import announce, offer_dataset, received_jobs
 
 MOCK_ROWS = 1440
 MOCK_SPAN_S = 14 * 86_400
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("wattshed.datasites.jobs")
 
 
 def _offer(site: Site, enrolment: Enrolment, client: Client) -> None:
@@ -51,11 +56,13 @@ def _unannounced(site: Site, enrolment: Enrolment) -> dict[str, tuple[Request, s
 def _sync(site: Site, enrolment: Enrolment) -> None:
     mailbox, analyst = site.mailbox(enrolment), enrolment.analyst
     mailbox.publish_key()
+    if reminders := mailbox.waiting(REMINDERS, analyst):  # the relay may have lost a decision
+        with site.database.transaction() as db:
+            db.execute("UPDATE requests SET announced = '' WHERE analyst = ?", (analyst,))
+    for key in reminders:
+        mailbox.discard(key)
     with open_client(mailbox, site.syft_folder(enrolment), [analyst], owner=True) as client:
         _offer(site, enrolment, client)
-        drop_jobs_except(
-            client, {one.study for one in all_requests(site) if one.analyst == analyst}
-        )
         client.sync()
         jobs = received_jobs(client)
         for study, files in jobs.items():
@@ -68,16 +75,10 @@ def _sync(site: Site, enrolment: Enrolment) -> None:
             announce(client, study, request.standing)
         if news:
             client.sync()
-        # Only now, so that a kill before the sync means announcing again.
-        with site.database.transaction() as db:
-            query = "UPDATE requests SET announced = ? WHERE number = ?"
-            db.executemany(query, [(said, request.number) for request, said in news.values()])
-
-
-def announce_again(site: Site) -> None:
-    """Repeat every state at the next sync, in case the relay lost one."""
+    # Only now, so that a kill before the sync means announcing again.
     with site.database.transaction() as db:
-        db.execute("UPDATE requests SET announced = ''")
+        query = "UPDATE requests SET announced = ? WHERE number = ? AND decision = ?"
+        db.executemany(query, [(said, one.number, one.decision) for one, said in news.values()])
 
 
 def sync_jobs(site: Site, *, only_news: bool = False) -> bool:
@@ -91,7 +92,13 @@ def sync_jobs(site: Site, *, only_news: bool = False) -> bool:
                 or _unannounced(site, enrolment)
             ):
                 _sync(site, enrolment)
-        except (InputError, OSError, ValueError) as cause:
+        except (InputError, OSError, ValueError, sqlite3.OperationalError) as cause:
             reached = False
             log.warning("Cannot reach %s, who will be told later. %s", enrolment.name, cause)
     return reached
+
+
+if __name__ == "__main__":
+    start_logging()
+    end_with_parent()
+    sys.exit(not sync_jobs(Site(Path(sys.argv[1]))))

@@ -7,12 +7,13 @@ draw no more answers than its plan has rounds.
 import sqlite3
 import time
 
-from wattshed.datasites import ledger
+from wattshed.datasites import ledger, restoring
 from wattshed.datasites.queries import Query, Refused, require_planned
 from wattshed.datasites.receipts import write_receipt
 from wattshed.datasites.requests import Request, request_from
 from wattshed.datasites.site import Site
 from wattshed.models.answers import flaw_in_answer, group_sizes
+from wattshed.protocol.bounds import within_bounds
 from wattshed.protocol.guarantee import charges_of
 from wattshed.protocol.mailbox import Mailbox
 from wattshed.protocol.masking import key_bytes
@@ -43,6 +44,8 @@ def _is_closed(db: sqlite3.Connection, request: Request, header: Header) -> bool
 def _permit(site: Site, db: sqlite3.Connection, query: Query) -> tuple[Request, sqlite3.Row | None]:
     header = query.header
     request = require_planned(site, request_from(db, query.analyst, header.study), query)
+    if not restoring.is_original(site, db):
+        raise Refused("restored")
     latest = db.execute(
         "SELECT round, question_sha256, members, survivors FROM answers"
         f" WHERE {OF_THIS_KIND} ORDER BY round DESC LIMIT 1",
@@ -159,6 +162,7 @@ def release(site: Site, mailbox: Mailbox, query: Query, answer: Tensors | None) 
         elif answer is None:
             raise Refused("already_answered")
         else:
+            answer = within_bounds(plan, answer) if header.kind == "train" else answer
             _store(db, request, query, answer)
             if charge := charges_of(plan).get(header.kind):
                 ledger.spend(db, request, header.kind, charge)
@@ -169,6 +173,8 @@ def release(site: Site, mailbox: Mailbox, query: Query, answer: Tensors | None) 
                 cost = "unprotected"
         body = to_bytes(_as_sent(site, db, request, query, stored, answer))
         stub = write_receipt(db, site.identity, query.analyst, header.parcel(body), cost, charge)
+    if charge:
+        restoring.mark(site)
     _send(mailbox, query.analyst, header, stub, body)
 
 

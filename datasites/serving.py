@@ -1,21 +1,29 @@
-"""`site serve`: keep in touch with the analysts, and start a worker whenever there are queries."""
+"""`site serve`: a small process that watches, and starts a child whenever there is work."""
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from wattshed.datasites import restoring
+from wattshed.datasites.children import Child
 from wattshed.datasites.inbox import Inbox
-from wattshed.datasites.jobs import announce_again, sync_jobs
-from wattshed.datasites.requests import all_requests
-from wattshed.datasites.runner import Runner
-from wattshed.datasites.site import Site
+from wattshed.datasites.site import Enrolment, Site
 from wattshed.datasites.worker import Worker
-from wattshed.protocol.errors import InputError
+from wattshed.protocol.backoff import Backoff
+from wattshed.protocol.errors import may_pass
 from wattshed.protocol.files import only_process
+from wattshed.protocol.messages import JOBS, QUERIES, REMINDERS
 
-POLL_S = 1.0
-RETRY_S = 15.0
+POLL_S = 0.5
+RETRY_S = (1.0, 300.0)
 WORKER_IDLE_S = 120.0
+ALIVE_FILE = "alive"
+ALIVE_S = 30.0
+EXPIRY_CHECK_S = 6 * 3600.0  # approvals lapse with no event
+SYNCER = "wattshed.datasites.jobs"
+FAILER = "wattshed.datasites.runner"
 
 log = logging.getLogger(__name__)
 
@@ -24,48 +32,111 @@ class Server:
     def __init__(self, site: Site, watch: Path | None = None) -> None:
         self.site = site
         self._inbox = Inbox(site, watch)
-        self._runner = Runner(site)
-        self._worker: Worker | None = None
-        self._in_step = False
-        self._states: dict[int, str] = {}
+        self._worker: Child | None = None
+        self._syncer: Child | None = None
+        self._must_sync, self._sync_at, self._syncing = True, 0.0, Backoff(*RETRY_S)
+        self._work_at, self._working = 0.0, Backoff(*RETRY_S)
+        self._database_changed_ns, self._alive_at = 0, 0.0
+        self._expiries_at, self._crashes = float("inf"), 0
+        self._enrolments: list[Enrolment] = []
+        self._decisions: dict[int, str] = {}
+        self._troubles: dict[str, str] = {}
 
     def run(self) -> None:
         busy = f"{self.site.folder} is already being served. Stop the other `site serve` first."
         with only_process(self.site.folder / "serve.lock", busy):
             log.info("Serving %s. Stop with Ctrl-C.", self.site.folder)
             log.info("Meter files put in %s are added.", self._inbox.folder)
-            announce_again(self.site)
+            if restoring.was_restored(self.site):
+                log.warning(
+                    "%s Nothing leaves until `wattshed site confirm-restore`.", restoring.WARNING
+                )
             try:
                 while True:
-                    time.sleep(POLL_S if self._tend() else RETRY_S)
+                    with self._bearing("this site's disk"):
+                        self._tend(time.monotonic())
+                    time.sleep(POLL_S)
             finally:
-                self._inbox.stop()
-                if self._worker:
-                    self._worker.stop()
+                for child in (self._inbox, self._worker, self._syncer):
+                    if child:
+                        child.stop()
+                log.info("Stopped.")
 
-    def _tend(self) -> bool:
-        added = self._inbox.tend(time.monotonic())
-        self._in_step = sync_jobs(self.site, only_news=self._in_step and not added)
-        for request in all_requests(self.site):
-            if self._states.get(request.number) != (state := request.state):
-                self._states[request.number] = state
-                log.info("Request %d (%s) is %s.", request.number, request.name, state)
+    @contextmanager
+    def _bearing(self, what: str) -> Iterator[None]:
+        """Trouble that may pass is told of as it begins and ends."""
         try:
-            self._mind_worker()
-        except (InputError, OSError, ValueError) as cause:
-            log.warning("Cannot answer now, and will try again. %s", cause)
-            return False
-        return self._in_step
+            yield
+        except Exception as cause:
+            if not (may_pass(cause) or isinstance(cause, OSError)):
+                raise
+            if what not in self._troubles:
+                log.warning("Cannot use %s now, and will keep trying. %s", what, cause)
+            self._troubles[what] = str(cause)
+        else:
+            if self._troubles.pop(what, None):
+                log.info("Can use %s again.", what)
 
-    def _mind_worker(self) -> None:
-        if self._worker and self._worker.exit_status is None:
+    def _tend(self, now_s: float) -> None:
+        if now_s > self._alive_at:
+            self._alive_at = now_s + ALIVE_S
+            (self.site.folder / ALIVE_FILE).touch()
+        self._must_sync |= self._inbox.tend(now_s)
+        self._read_database()
+        boxes = set()
+        for one in self._enrolments:
+            with self._bearing(f"the relay of {one.name}"):
+                mailbox = self.site.mailbox(one)
+                boxes |= {
+                    box for box in (JOBS, REMINDERS, QUERIES) if mailbox.waiting(box, one.analyst)
+                }
+                boxes.add("any")
+        self._mind_syncer(
+            now_s, is_due=bool(boxes and (self._must_sync or boxes & {JOBS, REMINDERS}))
+        )
+        self._mind_worker(now_s, is_due=QUERIES in boxes)
+
+    def _read_database(self) -> None:
+        changed_ns = self.site.database.path.stat().st_mtime_ns
+        if changed_ns == self._database_changed_ns:
             return
-        self._runner.refresh()
-        if worker := self._worker:
-            self._worker = None
-            worker.stop()
-            if worker.exit_status:
-                log.warning("Training stopped with status %d. Is memory short?", worker.exit_status)
-                self._runner.fail_waiting()
-        if self._runner.has_queries():
+        self._enrolments = self.site.enrolments()
+        with self.site.database.transaction() as db:
+            rows = db.execute("SELECT number, study, decision, finished_s FROM requests").fetchall()
+            unsaid = "SELECT 1 FROM requests JOIN enrolments USING (analyst) WHERE announced = ''"
+            self._must_sync |= not self._syncer and bool(db.execute(unsaid).fetchone())
+        for number, study, decision, finished_s in rows:
+            state = "finished" if finished_s and decision == "approved" else decision
+            if self._decisions.get(number) != state:
+                self._decisions[number] = state
+                self._must_sync |= state == "finished"
+                log.info("Request %d (%s) is %s.", number, study.rpartition("-")[0], state)
+        self._database_changed_ns = changed_ns
+
+    def _mind_syncer(self, now_s: float, *, is_due: bool) -> None:
+        if self._syncer and (status := self._syncer.exit_status) is not None:
+            self._syncer.stop()
+            self._syncer, self._database_changed_ns = None, 0
+            if status:
+                self._must_sync, self._sync_at = True, now_s + self._syncing.next_s()
+            else:
+                self._syncing.reset()
+                self._sync_at = now_s
+                self._expiries_at = now_s + EXPIRY_CHECK_S
+        elif not self._syncer and now_s >= self._sync_at and (is_due or now_s > self._expiries_at):
+            self._must_sync, self._syncer = False, Child(SYNCER, self.site.folder)
+
+    def _mind_worker(self, now_s: float, *, is_due: bool) -> None:
+        if self._worker and (status := self._worker.exit_status) is not None:
+            self._worker.stop()
+            self._worker, self._work_at = None, now_s
+            if not status:
+                self._working.reset()
+                return
+            log.warning("Training stopped with status %d. Is memory short?", status)
+            self._work_at += self._working.next_s()
+            self._crashes += 1
+            if self._crashes % 2 == 0:  # the same query may well cause a third
+                self._worker = Child(FAILER, self.site.folder)
+        elif not self._worker and is_due and now_s >= self._work_at:
             self._worker = Worker([self.site.folder], idle_s=WORKER_IDLE_S)

@@ -2,32 +2,44 @@
 
 import logging
 import traceback
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from zoneinfo import ZoneInfo
 
 from filelock import FileLock
 
 from wattshed.datasites.database import Database
 from wattshed.datasites.receipts import write_receipt
-from wattshed.datasites.store import Store
+from wattshed.datasites.seal import Seal
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.files import Record, require_empty
-from wattshed.protocol.invitation import JOINS, MAX_INVITATION_BYTES, Invitation, Joining
+from wattshed.protocol.files import Record, require_empty, write_whole
+from wattshed.protocol.invitation import (
+    JOINS,
+    MAX_INVITATION_BYTES,
+    Invitation,
+    Joining,
+    credential_hash,
+)
 from wattshed.protocol.mailbox import Mailbox
 from wattshed.protocol.masking import Masker, key_bytes
+from wattshed.protocol.nats.access import Login
 from wattshed.protocol.receipts import Parcel
-from wattshed.protocol.relay import open_relay
+from wattshed.protocol.relay import Relay, open_relay
 from wattshed.protocol.syft.identity import Identity, fingerprint
 from wattshed.protocol.text import decode
+
+if TYPE_CHECKING:
+    from wattshed.datasites.store import Store
 
 SETTINGS_FILE = "site.json"
 STUDIES_FOLDER = "studies"
 ERASED_FILE = "erased"
 LOG_FILE = "site.log"
+MAX_LOG_BYTES = 2**20
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +54,8 @@ class Enrolment:
     analyst: str
     name: str
     relay: str
+    credential_sha256: str
+    login: str | None = field(default=None, repr=False)  # for a NATS relay, as JSON
     offered: str | None = None  # the columns of the mock data that this analyst has
 
     def __str__(self) -> str:
@@ -67,7 +81,7 @@ class Site:
         self.folder = folder
         settings = Settings.load(folder / SETTINGS_FILE)
         self.name, self.zone = settings.name, ZoneInfo(settings.timezone)
-        self.store = Store(folder / "readings")
+        self._relays: dict[tuple[str, str | None], Relay] = {}
         self.database = Database(folder / "site.db")
 
     @classmethod
@@ -77,8 +91,15 @@ class Site:
         folder.chmod(0o700)
         Identity.create(folder / "keys.json")
         Database(folder / "site.db").create()
+        Seal(folder).renew(0)
         Settings(name=folder.resolve().name, timezone=zone.key).save(folder / SETTINGS_FILE)
         return cls(folder)
+
+    @cached_property
+    def store(self) -> "Store":
+        from wattshed.datasites.store import Store  # an idle site does without pandas
+
+        return Store(self.folder / "readings")
 
     @cached_property
     def identity(self) -> Identity:
@@ -99,6 +120,8 @@ class Site:
     def log_failure(self, what: str) -> None:
         """Of the exception in hand. The log stays home."""
         path = self.folder / LOG_FILE
+        if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
+            write_whole(path, path.read_bytes()[-MAX_LOG_BYTES // 2 :])
         with path.open("a", encoding="utf-8") as file:
             file.write(f"{datetime.now(UTC):%FT%TZ} {what}\n{traceback.format_exc()}\n")
         log.warning("%s: failed. The cause is in %s.", what, path)
@@ -110,7 +133,10 @@ class Site:
                 write_receipt(db, self.identity, analyst, parcel)
 
     def mailbox(self, enrolment: Enrolment) -> Mailbox:
-        return Mailbox(self.identity, open_relay(enrolment.relay), self.folder)
+        if (way := (enrolment.relay, enrolment.login)) not in self._relays:
+            login = Login.model_validate_json(enrolment.login) if enrolment.login else None
+            self._relays[way] = open_relay(enrolment.relay, login)
+        return Mailbox(self.identity, self._relays[way], self.folder)
 
     def syft_folder(self, enrolment: Enrolment) -> Path:
         """Each analyst has a Syft folder of their own here, and so cannot touch another's."""
@@ -118,16 +144,23 @@ class Site:
 
     def enrolments(self) -> list[Enrolment]:
         with self.database.transaction() as db:
-            return [Enrolment(**row) for row in db.execute("SELECT * FROM enrolments")]
+            found = [Enrolment(**row) for row in db.execute("SELECT * FROM enrolments")]
+        ways = {(one.relay, one.login) for one in found}
+        self._relays = {way: relay for way, relay in self._relays.items() if way in ways}
+        return found
 
-    def enrolment(self, analyst: str) -> Enrolment:
-        """By the analyst's name, or the start of their key's fingerprint."""
-        known, wanted = self.enrolments(), analyst.strip().lower()
+    def analyst_names(self) -> dict[str, str]:
+        names = {one.analyst: one.name for one in self.enrolments()}
+        return defaultdict(lambda: "an analyst whom you have left", names)
+
+    def enrolment(self, analyst: str | None) -> Enrolment:
+        """By name, or the start of the key's fingerprint. With neither, the only one."""
+        known, wanted = self.enrolments(), (analyst or "").strip().lower()
         found = [one for one in known if len(wanted) >= 8 and one.analyst.startswith(wanted)]
-        found = found or [one for one in known if one.name.lower() == wanted]
+        found = found or [one for one in known if analyst is None or one.name.lower() == wanted]
         if len(found) != 1:
             raise InputError(
-                f"{analyst!r} names {len(found)} of this site's analysts. Give the name or key of "
+                f"That names {len(found)} of this site's analysts. Give the name or key of "
                 f"one of: {', '.join(map(str, known)) or 'none yet, so run `wattshed site join`'}."
             )
         return found[0]
@@ -135,7 +168,17 @@ class Site:
     def join(self, invitation: Invitation, relay: Path | None = None) -> Enrolment:
         """`relay` is where this machine sees the relay's folder, if not where the analyst does."""
         address = str(relay.resolve()) if relay else invitation.relay
-        enrolment = Enrolment(invitation.analyst, invitation.analyst_name, address)
+        login = invitation.login
+        if login and relay:
+            raise InputError("This invitation is for a relay on the network. Leave out --relay.")
+        enrolment = Enrolment(
+            invitation.analyst,
+            invitation.analyst_name,
+            login.url if login else address,
+            credential_hash(invitation.credential.encode()),
+            login and login.model_dump_json(),
+        )
+        self._require_no_other(enrolment)
         mailbox = self.mailbox(enrolment)
         taken_by = mailbox.relay.get(invitation.marker)
         if taken_by is None:
@@ -161,8 +204,14 @@ class Site:
         mailbox.post(invitation.analyst, JOINS, letter)
         mailbox.relay.put(invitation.marker, mailbox.address.encode())
         with self.database.transaction() as db:
-            db.execute(
-                "INSERT OR REPLACE INTO enrolments VALUES (?, ?, ?, NULL)",
-                (enrolment.analyst, enrolment.name, enrolment.relay),
-            )
+            db.execute("INSERT OR REPLACE INTO enrolments VALUES (?,?,?,?,?,?)", astuple(enrolment))
         return enrolment
+
+    def _require_no_other(self, new: Enrolment) -> None:
+        """The analyst would go on writing to the first invitation's slot."""
+        for one in self.enrolments():
+            if one.analyst == new.analyst and one.login and one.login != new.login:
+                raise InputError(
+                    f"This site has joined {one} already. To join anew, first run "
+                    "`wattshed site leave`."
+                )

@@ -2,61 +2,58 @@
 
 import argparse
 import logging
-import os
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from wattshed.datasites.runner import Runner
+from wattshed.datasites.children import Child, end_with_parent
 from wattshed.datasites.site import Site
+from wattshed.protocol.backoff import Backoff
+from wattshed.protocol.errors import may_pass
+from wattshed.protocol.logs import start_logging
 
-POLL_S = 0.01
-REFRESH_S = 2.0
+POLL_S = (0.002, 0.2)
+RETRY_S = (0.2, 60.0)
+REFRESH_S = 2.0  # for each hundred sites
+
+log = logging.getLogger("wattshed.datasites.worker")
 
 
-class Worker:
+class Worker(Child):
     def __init__(
         self, folders: Sequence[Path], *, idle_s: float = float("inf"), quiet: bool = False
     ) -> None:
         """The child ends by itself once it has been idle for `idle_s`, and frees its memory."""
-        options = [f"--idle={idle_s}", *["--quiet"] * quiet]
-        self._process = subprocess.Popen(
-            # -P: never import from the folder that the command happens to run in.
-            [sys.executable, "-P", "-m", __name__, *options, "--", *map(str, folders)],
-            stdin=subprocess.PIPE,
-            # Networks this small gain little from threads, and lose much when cores are shared.
-            env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
-            process_group=0,  # Ctrl-C is for the parent, which then stops the child
-        )
-
-    @property
-    def exit_status(self) -> int | None:
-        return self._process.poll()
-
-    def stop(self) -> None:
-        self._process.kill()  # safe at any point: every write is whole or not at all
-        self._process.communicate()
+        super().__init__(__name__, f"--idle={idle_s}", *["--quiet"] * quiet, "--", *folders)
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
+def _work(folders: list[Path], idle_s: float) -> None:
+    from wattshed.datasites.runner import Runner
 
-
-def _work(runners: list[Runner], idle_s: float) -> None:
+    runners = [Runner(Site(folder)) for folder in folders]
+    polling, retrying = Backoff(*POLL_S), Backoff(*RETRY_S)
     busy_at = refreshed_at = time.monotonic()
     while (now := time.monotonic()) - busy_at < idle_s:
-        if now - refreshed_at > REFRESH_S:
-            refreshed_at = now
-            for runner in runners:
-                runner.refresh()
-        if sum(runner.answer_waiting() for runner in runners):
+        refresh = now - refreshed_at > REFRESH_S * (1 + len(runners) // 100)
+        refreshed_at, answered, trouble = now if refresh else refreshed_at, False, None
+        for runner in runners:
+            try:
+                if refresh:
+                    runner.refresh()
+                answered |= runner.answer_waiting()
+            except Exception as error:
+                if not may_pass(error):
+                    raise
+                trouble = error
+        if answered:
             busy_at = time.monotonic()
+            polling.reset()
+        elif trouble:
+            log.warning("Cannot answer now, and will try again. %s", trouble)
+            time.sleep(retrying.next_s())
         else:
-            time.sleep(POLL_S)
+            retrying.reset()
+            time.sleep(min(polling.next_s(), POLL_S[0] + (now - busy_at) / 20))
 
 
 if __name__ == "__main__":
@@ -65,7 +62,6 @@ if __name__ == "__main__":
     parser.add_argument("--quiet", action="store_true")
     parser.add_argument("folders", nargs="+", type=Path)
     arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("wattshed").setLevel(logging.WARNING if arguments.quiet else logging.INFO)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    _work([Runner(Site(folder)) for folder in arguments.folders], arguments.idle)
+    start_logging(logging.WARNING if arguments.quiet else logging.INFO)
+    end_with_parent()
+    _work(arguments.folders, arguments.idle)

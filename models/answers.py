@@ -8,6 +8,7 @@ from wattshed.models.forecasting.group import GROUP_SIZE, PAST_DAYS, group_shape
 from wattshed.models.forecasting.history import WEEK
 from wattshed.models.private.trained import trained_names
 from wattshed.protocol import secure_sum
+from wattshed.protocol.bounds import flaw_in_bounds
 from wattshed.protocol.masking import GROUP
 from wattshed.protocol.messages import BY_TYPICAL_WEEK, MASKED, SUMMED, Header, Kind
 from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, ForecastPlan
@@ -124,13 +125,15 @@ def flaw_in_reply(plan: AnyPlan, header: Header, sent: Tensors, reply: Tensors) 
     return None if sound else "is not the masked sums asked for"
 
 
-def flaw_in_answer(plan: AnyPlan, kind: Kind, question: Tensors, answer: Tensors) -> str | None:
+def flaw_in_answer(
+    plan: AnyPlan, kind: Kind, question: Tensors, answer: Tensors, sites: int = 1
+) -> str | None:
     """Why this is not what the plan declares in answer to this question, if it is not."""
     if flaw := flaw_in(answer, answer_shapes(plan, kind, question)):
         return flaw
     match kind:
         case "train":
-            return flaw_in_sizes(answer)
+            return flaw_in_sizes(answer) or flaw_in_bounds(plan, answer, sites)
         case "traces":
             return _flaw_in_traces(plan, answer)
         case "assign" | "match" if (

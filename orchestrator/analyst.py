@@ -2,68 +2,83 @@
 
 import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from filelock import FileLock
-from pydantic import BaseModel, Field
+from pydantic import ValidationError
 
+from wattshed.orchestrator.roster import Invited, Roster
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, require_empty
-from wattshed.protocol.invitation import JOINS, Invitation, Joining, credential_hash, marker_key
-from wattshed.protocol.mailbox import Mailbox, sender_of
+from wattshed.protocol.invitation import (
+    JOINS,
+    LEAVES,
+    Invitation,
+    Joining,
+    credential_hash,
+    leaving_letter,
+    marker_key,
+)
+from wattshed.protocol.mailbox import Mailbox
 from wattshed.protocol.masking import key_tensor
-from wattshed.protocol.relay import open_relay
+from wattshed.protocol.messages import JOBS, QUERIES, REMINDERS
+from wattshed.protocol.nats.access import AnalystKey
+from wattshed.protocol.nats.claims import public_key
+from wattshed.protocol.nats.gate import Gate
+from wattshed.protocol.nats.server import KEY_FILE, RELAY_FILE
+from wattshed.protocol.relay import Relay, open_relay, sender_of
 from wattshed.protocol.syft.client import Client, open_client
-from wattshed.protocol.syft.identity import Address, Identity
-from wattshed.protocol.tensors import Tensors
-from wattshed.protocol.text import Line
+from wattshed.protocol.syft.connection import DATASETS, DECISIONS
+from wattshed.protocol.syft.identity import Identity
+from wattshed.protocol.syft.submitter import forget_jobs, with_news
+from wattshed.protocol.text import Line, format_mismatch
 
 SETTINGS_FILE = "analyst.json"
+RELAY_KEY_FILE = "relay.key"
+PEERS_AT_ONCE = 50  # Syft's work for each peer grows with their number
 LABEL = re.compile(r"\w[^/\\\x00-\x1f]{0,99}")
 
 
 class Settings(Record):
     name: Line
-    relay: str  # relative to the analyst's folder, or absolute
-
-
-class Invited(BaseModel):
-    credential_sha256: str
-    address: Address | None = None
-    mask_key: str | None
-
-
-class Roster(Record):
-    """Sites by the label of their invitation."""
-
-    sites: dict[str, Invited] = Field(default_factory=dict)
-
-    @property
-    def enrolled(self) -> dict[str, str]:
-        return {label: site.address for label, site in self.sites.items() if site.address}
-
-    def mask_keys(self) -> Tensors:
-        return {
-            n: key_tensor(bytes.fromhex(one.mask_key))
-            for n, one in self.sites.items()
-            if one.mask_key
-        }
+    relay: str | None  # a folder, relative to the analyst's or absolute. None with a key to NATS
 
 
 def _joining_in(letter: bytes) -> Joining:
     try:
         joining = Joining.model_validate_json(letter)
         key_tensor(bytes.fromhex(joining.mask_key))
-    except ValueError:
-        raise ValueError("it holds no invitation and key") from None
+    except ValueError as error:
+        mismatch = isinstance(error, ValidationError) and format_mismatch(error)
+        raise ValueError(mismatch or "it holds no invitation and key") from None
     return joining
+
+
+def _require_free(roster: Roster, label: str) -> None:
+    if not LABEL.fullmatch(label):
+        raise InputError(
+            f"{label!r} cannot be a site's label. "
+            "Start it with a letter or a digit, and use no slash."
+        )
+    if label in roster.gone or (label in roster.sites and roster.sites[label].address):
+        raise InputError(f"A site has already joined as {label}. Choose another --label.")
 
 
 def is_analyst(folder: Path) -> bool:
     return (folder / SETTINGS_FILE).is_file()
+
+
+def relay_key_in(path: Path | None) -> AnalystKey | None:
+    """`path` is the key that `relay init` wrote, its folder, or else a folder to relay through."""
+    if path and (path / KEY_FILE).is_file():
+        path /= KEY_FILE
+    elif path and (path / RELAY_FILE).is_file():
+        raise InputError(f"{path} is a NATS relay whose {KEY_FILE} was moved. Name that file.")
+    return AnalystKey.load(path) if path and (path.is_file() or path.suffix == ".key") else None
 
 
 class Analyst:
@@ -72,10 +87,17 @@ class Analyst:
             raise InputError(f"The analyst's folder {folder} is gone. Move it back, or restore it.")
         self.folder = folder
         settings = Settings.load(folder / SETTINGS_FILE)
-        self.name = settings.name
-        self.relay_address = str((folder / settings.relay).resolve())
-        identity = Identity(folder / "keys.json")
-        self.mailbox = Mailbox(identity, open_relay(self.relay_address), folder)
+        self.name, self._roster_path = settings.name, folder / "roster.json"
+        self._read: tuple[object, Roster] = None, Roster()
+        self._gate: Gate | None = None
+        if settings.relay is None:
+            self._gate = Gate(AnalystKey.load(folder / RELAY_KEY_FILE))
+            self.relay_address, relay = self._gate.key.login.url, cast(Relay, self._gate.relay)
+            self.roster()
+        else:
+            self.relay_address = str((folder / settings.relay).resolve())
+            relay = open_relay(self.relay_address)
+        self.mailbox = Mailbox(Identity(folder / "keys.json"), relay, folder)
 
     @classmethod
     def create(cls, folder: Path, name: str, relay: Path | None = None) -> Self:
@@ -83,55 +105,111 @@ class Analyst:
         if not 0 < len(name.strip()) <= 100:
             raise InputError("The analyst's name needs 1 to 100 characters. Give --analyst NAME.")
         require_empty(folder)
-        settings = Settings(name=name, relay=str(relay.resolve()) if relay else "../relay")
-        (folder / settings.relay).resolve().mkdir(parents=True, exist_ok=True)
+        shared = str(relay.resolve()) if relay else "../relay"
+        if key := relay_key_in((folder / shared).resolve()):
+            key.save(folder / RELAY_KEY_FILE)
+        else:
+            (folder / shared).resolve().mkdir(parents=True, exist_ok=True)
         Identity.create(folder / "keys.json")
         folder.chmod(0o700)
         Roster().save(folder / "roster.json")
-        settings.save(folder / SETTINGS_FILE)
+        Settings(name=name, relay=None if key else shared).save(folder / SETTINGS_FILE)
         return cls(folder)
 
+    def uses(self, relay: Path) -> bool:
+        key = relay_key_in(relay)
+        return (key.login.url if key else str(relay.resolve())) == self.relay_address
+
     def roster(self) -> Roster:
-        return Roster.load(self.folder / "roster.json")
+        """Not to be changed, since it is read only when its file is new."""
+        stat = self._roster_path.stat()
+        if (version := (stat.st_ino, stat.st_mtime_ns, stat.st_size)) != self._read[0]:
+            self._read = version, Roster.load(self._roster_path)
+            if self._gate:
+                self._gate.relay.reach(self._read[1].slots())
+        return self._read[1]
 
     @contextmanager
     def _changing_roster(self) -> Iterator[Roster]:
         with FileLock(self.folder / "roster.lock"):
-            roster = self.roster()
+            roster = Roster.load(self._roster_path)
             yield roster
-            roster.save(self.folder / "roster.json")
+            roster.save(self._roster_path)
+        self.roster()
 
     def invite(self, label: str | None = None) -> tuple[str, Invitation]:
         """A label that nobody has joined under yet gets a new invitation, which voids the old."""
+        return self.invite_many([label])[0]
+
+    def invite_many(self, labels: Sequence[str | None]) -> list[tuple[str, Invitation]]:
+        """None stands for the next of site-1, site-2 and so on."""
+        self.enrolled()
+        self.mailbox.publish_key()
+        with self._changing_roster() as roster:
+            for label in filter(None, labels):
+                _require_free(roster, label)
+            taken = {*roster.sites, *roster.gone, *labels}
+            numbered = (name for number in count(1) if (name := f"site-{number}") not in taken)
+            named = [label or next(numbered) for label in labels]
+            self._shut_out(roster, [label for label in named if label in roster.sites])
+            return [(label, self._invitation(roster, label)) for label in named]
+
+    def _invitation(self, roster: Roster, label: str) -> Invitation:
+        gate, address = self._gate, self.mailbox.address
         invitation = Invitation(
             analyst_name=self.name,
-            analyst=self.mailbox.address,
+            analyst=address,
             relay=self.relay_address,
             credential=secrets.token_hex(16),
+            login=gate.new_login() if gate else None,
         )
+        site = Invited(credential_sha256=credential_hash(invitation.credential.encode()))
+        if gate and (login := invitation.login):
+            site.slot, site.user = login.slot, public_key(login.seed)
+            gate.relay.put(f"{address}/key", self.mailbox.identity.public_key(), login.slot)
+            gate.relay.put(invitation.marker, b"", login.slot)
+        else:
+            self.mailbox.relay.put(invitation.marker, b"")
+        roster.sites[label] = site
+        return invitation
+
+    def _shut_out(self, roster: Roster, labels: Collection[str]) -> None:
+        """Takes them off the roster, with their credentials, messages, keys and jobs."""
+        mailbox, sites = self.mailbox, [roster.sites.pop(label) for label in labels]
+        for site in sites:
+            mailbox.relay.delete(marker_key(mailbox.address, site.credential_sha256))
+            if site.address:
+                for box in (JOBS, QUERIES, REMINDERS):
+                    mailbox.discard_all(site.address, box, mailbox.address)
+                for box in (DATASETS, DECISIONS):
+                    mailbox.discard_all(mailbox.address, box, site.address)
+                mailbox.unpin(site.address)
+                forget_jobs(self.syft_box, site.address, None)
+        if self._gate and sites:
+            roster.withdrawn_users += [site.user for site in sites if site.user]
+            self._gate.relay.reach(roster.slots())
+            self._gate.withdraw([one.slot for one in sites if one.slot], roster.withdrawn_users)
+
+    def withdraw(self, labels: Collection[str], why: str | None = "withdrawn") -> None:
+        """With no `why`, not even the label is kept."""
         self.enrolled()
         with self._changing_roster() as roster:
-            numbered = (f"site-{number}" for number in range(1, len(roster.sites) + 2))
-            label = label or next(name for name in numbered if name not in roster.sites)
-            if not LABEL.fullmatch(label):
+            if unknown := set(labels) - roster.sites.keys() - roster.gone.keys():
                 raise InputError(
-                    f"{label!r} cannot be a site's label. "
-                    "Start it with a letter or a digit, and use no slash."
+                    f"No site is labelled {min(unknown)!r}. See `wattshed study status`."
                 )
-            if label in roster.enrolled:
-                raise InputError(f"A site has already joined as {label}. Choose another --label.")
-            if old := roster.sites.get(label):
-                self.mailbox.relay.delete(marker_key(self.mailbox.address, old.credential_sha256))
-            self.mailbox.publish_key()
-            self.mailbox.relay.put(invitation.marker, b"")
-            hashed = credential_hash(invitation.credential.encode())
-            roster.sites[label] = Invited(credential_sha256=hashed, mask_key=None)
-        return label, invitation
+            self._shut_out(roster, roster.sites.keys() & labels)
+            roster.gone = {
+                label: how
+                for label, how in (roster.gone | dict.fromkeys(labels, why)).items()
+                if how
+            }
 
     def _admit(self, roster: Roster) -> list[str]:
         """Enrol each site that proves it holds an unused invitation. Returns the letters read."""
         invited = {site.credential_sha256: site for site in roster.sites.values()}
         enrolled, read = set(roster.enrolled.values()), []
+        mask_keys = {site.mask_key for site in invited.values()}
         for key in self.mailbox.waiting(JOINS):
             try:
                 joining = _joining_in(self.mailbox.read(key))
@@ -139,18 +217,36 @@ class Analyst:
                 if (sender := sender_of(key)) not in enrolled:
                     if site is None or site.address:
                         raise ValueError("its invitation is unknown or already used")
-                    if any(one.mask_key == joining.mask_key for one in invited.values()):
+                    if joining.mask_key in mask_keys:
                         raise ValueError("its key for masks is another site's")
                     self.mailbox.pin(sender)
                     site.address, site.mask_key = sender, joining.mask_key
                     enrolled.add(sender)
+                    mask_keys.add(joining.mask_key)
                 read.append(key)
             except ValueError as cause:
                 self.mailbox.set_aside(key, cause)
         return read
 
+    def _see_off(self, roster: Roster) -> None:
+        labels = {address: label for label, address in roster.enrolled.items()}
+        leaving = set()
+        for key in self.mailbox.waiting(LEAVES):
+            with suppress(ValueError, KeyError):
+                if self.mailbox.read(key) == leaving_letter(
+                    roster.sites[labels[sender_of(key)]].credential_sha256
+                ):
+                    leaving.add(labels[sender_of(key)])
+            self.mailbox.discard(key)
+        self._shut_out(roster, leaving)
+        roster.gone |= dict.fromkeys(leaving, "left")
+
     def enrolled(self) -> dict[str, str]:
-        """Addresses by label, including sites that have only just joined."""
+        """Addresses by label, with sites that have only just joined and without those that left."""
+        self.roster()
+        if self.mailbox.waiting(LEAVES):
+            with self._changing_roster() as roster:
+                self._see_off(roster)
         if self.mailbox.waiting(JOINS):
             with self._changing_roster() as roster:
                 read = self._admit(roster)
@@ -158,12 +254,22 @@ class Analyst:
                 self.mailbox.discard(key)
         return self.roster().enrolled
 
+    @property
+    def syft_box(self) -> Path:
+        return self.folder / "syft" / "SyftBox"
+
+    def clients_for(self, sites: Sequence[str]) -> Iterator[tuple[Client, Sequence[str]]]:
+        """A Syft client for a few of these addresses at a time."""
+        for first in range(0, len(sites), PEERS_AT_ONCE):
+            some = list(sites[first : first + PEERS_AT_ONCE])
+            with open_client(self.mailbox, self.folder / "syft", some, owner=False) as client:
+                yield client, some
+
     @contextmanager
     def syft(self) -> Iterator[tuple[Client, dict[str, str]]]:
-        """A Syft client that is up to date with the sites, and their addresses by label."""
+        """A client that can read what all sites have said so far, and their addresses by label."""
         sites = self.enrolled()
-        with open_client(
-            self.mailbox, self.folder / "syft", [*sites.values()], owner=False
-        ) as client:
+        for client, _ in self.clients_for(sorted(with_news(self.mailbox) & {*sites.values()})):
             client.sync()
+        with open_client(self.mailbox, self.folder / "syft", [], owner=False) as client:
             yield client, sites

@@ -9,17 +9,24 @@ from wattshed.models.answers import flaw_in_reply
 from wattshed.orchestrator.exchange import Exchange
 from wattshed.orchestrator.progress import Opening
 from wattshed.orchestrator.questions import Question, Sites, Total
-from wattshed.orchestrator.requests import site_statuses, submitted
+from wattshed.orchestrator.requests import remind, site_statuses, submitted
 from wattshed.orchestrator.study import Study
 from wattshed.orchestrator.summing import Summing
+from wattshed.protocol.backoff import Backoff
+from wattshed.protocol.errors import InputError
 from wattshed.protocol.messages import Header, Kind
-from wattshed.protocol.syft.submitter import has_decisions
+from wattshed.protocol.syft.submitter import with_news
 from wattshed.protocol.tensors import Tensors
 
 ATTEMPTS = 3
-STALE_S = 30.0  # another command may have taken a decision off the relay meanwhile
+REMIND_S = (30.0, 3600.0)
+STALE_S = 60.0  # another command may have taken a decision off the relay meanwhile
 
 log = logging.getLogger(__name__)
+
+
+class NotEnoughSites(InputError):
+    """For now. The same step can be taken once more have approved, or are back."""
 
 
 class Engine:
@@ -36,12 +43,15 @@ class Engine:
             check=partial(flaw_in_reply, self.plan),
             report=self.report,
             record=study.record,
+            tell_awaited=study.save_awaited,
         )
         self._digest = self.submission.digest
         self._enrolled: Sites = {}
         self._consenting: Sites = {}
         self._mask_keys: Tensors = {}
         self._looked_at = 0.0
+        self._reminding = Backoff(*REMIND_S)
+        self._remind_at = time.monotonic() + self._reminding.next_s()
         self.next_attempt()
 
     def report(self, notice: str) -> None:
@@ -61,7 +71,14 @@ class Engine:
         analyst = self.study.analyst
         enrolled = analyst.enrolled()
         afresh |= time.monotonic() - self._looked_at > STALE_S
-        if afresh or enrolled != self._enrolled or has_decisions(analyst.mailbox):
+        if time.monotonic() > self._remind_at and len(self._consenting) < len(enrolled):
+            remind(self.study)
+            self._remind_at = time.monotonic() + self._reminding.next_s()
+        if (
+            afresh
+            or enrolled != self._enrolled
+            or with_news(analyst.mailbox) & {*enrolled.values()}
+        ):
             self._consenting = {
                 site.label: site.address
                 for site in site_statuses(self.study, submit_to_new=True)

@@ -21,6 +21,7 @@ class Round(BaseModel):
     validation_error: float | None = None  # as a share of the trivial baseline's
     validated_by: str | None = None  # a hash of who answered, since homes differ in difficulty
     validated_by_all: bool = False
+    rolled_back: bool = False
 
 
 class Opening(NamedTuple):
@@ -29,6 +30,14 @@ class Opening(NamedTuple):
     members: list[str]
     clusters: list[int]
     survivors: list[str]
+
+
+class Awaiting(Record):
+    """The exchange in hand."""
+
+    title: str
+    until_s: float
+    sites: dict[str, str]  # why each is still awaited
 
 
 class Progress(Record):
@@ -63,8 +72,8 @@ class Progress(Record):
     @property
     def best_round(self) -> int:
         """The least error since the validating sites last changed; on a tie, the latest."""
-        panel = self.rounds[-1].validated_by
-        comparable = takewhile(lambda one: one.validated_by == panel, reversed(self.rounds))
+        kept = [one for one in reversed(self.rounds) if not one.rolled_back]
+        comparable = takewhile(lambda one: one.validated_by == kept[0].validated_by, kept)
         return min(comparable, key=lambda one: one.validation_error or 0).number
 
     def has_reached(self, target_error: float | None) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from wattshed.orchestrator.custom import code_beside, first_weights
 from wattshed.orchestrator.progress import Progress
 from wattshed.orchestrator.study import Study, Submission
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.messages import REMINDERS
 from wattshed.protocol.plan import read_plan
 from wattshed.protocol.request import (
     ENTRY_FILE,
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 class SiteStatus:
     label: str
     address: str | None
-    state: str  # invited, enrolled, sent, waiting, approved, refused or finished
+    state: str  # invited, enrolled, sent, waiting, approved, refused, finished, left or withdrawn
     reason: str = ""
     columns: tuple[str, ...] = ()
 
@@ -41,22 +43,38 @@ def _new_name(folder: Path) -> str:
     return f"{stem[:48]}-{secrets.token_hex(4)}"
 
 
-def _send_to_new_sites(study: Study, client: Client, sites: dict[str, str]) -> int:
+def _send_to_new_sites(study: Study, sites: dict[str, str]) -> int:
     submission = study.submission()
     assert submission is not None
-    had_it, count = set(submission.sent_to), 0
-    for label, address in sites.items():
-        if address not in had_it:
+    had_it = set(submission.sent_to)
+    labels = {address: label for label, address in sites.items() if address not in had_it}
+    for client, addresses in study.analyst.clients_for(list(labels)):
+        for address in addresses:
             try:
                 submit_job(client, address, submission.name, submission.files)
+                submission.sent_to.append(address)
             except OSError as cause:
-                log.warning("Could not ask %s, and will try again next time: %s", label, cause)
-                continue
-            submission.sent_to.append(address)
-            count += 1
-    if count:
+                log.warning("Could not ask %s, and will try again: %s", labels[address], cause)
         study.save(submission)
-    return count
+    return len(submission.sent_to) - len(had_it)
+
+
+def _forget_lost(study: Study, submission: Submission, client: Client) -> None:
+    """So that those jobs are sent again."""
+    name = submission.name
+    submission.sent_to = [one for one in submission.sent_to if not seems_lost(client, one, name)]
+    study.save(submission)
+
+
+def remind(study: Study) -> None:
+    """A job or a decision may have been lost on its way. Sites that seem undecided are asked."""
+    mailbox = study.analyst.mailbox
+    with study.analyst.syft() as (client, _):
+        _forget_lost(study, submitted(study), client)
+    for site in site_statuses(study, submit_to_new=True):
+        if site.address and site.state in ("sent", "waiting"):
+            with suppress(OSError):
+                mailbox.send(site.address, REMINDERS, b"", serial="0")
 
 
 def _files(study: Study) -> Files:
@@ -92,11 +110,8 @@ def submit(study: Study) -> int:
             submission = Submission(name=name, files=files, sent_to=[])
             with study.sole_runner():
                 study.save(Progress())
-        submission.sent_to = [
-            site for site in submission.sent_to if not seems_lost(client, site, submission.name)
-        ]
-        study.save(submission)
-        return _send_to_new_sites(study, client, sites)
+        _forget_lost(study, submission, client)
+    return _send_to_new_sites(study, sites)
 
 
 def submitted(study: Study) -> Submission:
@@ -115,9 +130,9 @@ def submitted(study: Study) -> Submission:
 
 
 def site_statuses(study: Study, *, submit_to_new: bool = False) -> list[SiteStatus]:
+    if submit_to_new:
+        _send_to_new_sites(study, study.analyst.enrolled())
     with study.analyst.syft() as (client, sites):
-        if submit_to_new:
-            _send_to_new_sites(study, client, sites)
         submission = study.submission()
         sent = set(submission.sent_to if submission else ())
 
@@ -130,4 +145,6 @@ def site_statuses(study: Study, *, submit_to_new: bool = False) -> list[SiteStat
             standing = standing_of(client, address, submission.name)
             return SiteStatus(label, address, standing.state, standing.reason, columns)
 
-        return [status(label) for label in study.analyst.roster().sites]
+        roster = study.analyst.roster()
+        gone = [SiteStatus(label, None, how) for label, how in roster.gone.items()]
+        return [*map(status, roster.sites), *gone]

@@ -10,7 +10,7 @@ import numpy as np
 from wattshed.models.answers import validation_error
 from wattshed.models.tasks import after_validation, starting_weights
 from wattshed.orchestrator.clusters import Clusters, Membership, Models, handed_over, moved_on
-from wattshed.orchestrator.engine import ATTEMPTS, Engine
+from wattshed.orchestrator.engine import ATTEMPTS, Engine, NotEnoughSites
 from wattshed.orchestrator.progress import Round
 from wattshed.orchestrator.questions import Sites, Total
 from wattshed.protocol.errors import InputError
@@ -20,10 +20,11 @@ from wattshed.protocol.updates import apply_updates, mean_loss
 
 OnRound = Callable[[Round], None]
 Groups = Mapping[int, Sites]  # by cluster
+MUCH_WORSE = 2.0
 EVERYONE = {"": 0}  # the membership of a study with one model, which any site may join
 
 
-class ShortOfQuorum(InputError):
+class ShortOfQuorum(NotEnoughSites):
     pass
 
 
@@ -149,7 +150,9 @@ class Rounds:
             if self.plan.validates:
                 self.engine.save()
         record = progress.averaged
-        if self.plan.validates:
+        if record.rolled_back:
+            self.study.save_models(number, models)
+        elif self.plan.validates:
             groups = self._groups(number)
             total = self._ask("validate", number, groups, self.study.models(number))
             if len(total.answered) >= self.quorum:
@@ -157,8 +160,27 @@ class Rounds:
                 progress.validation_sums[number] = total.sum["validation"].tolist()
                 record.validated_by = sha256(repr(sorted(total.answered)).encode()).hexdigest()[:12]
                 record.validated_by_all = len(total.answered) == _count(groups)
+            if self._is_much_worse(record):
+                self._roll_back(record, models)
         progress.averaged = None
         return record
+
+    def _is_much_worse(self, record: Round) -> bool:
+        """Than the last round that was kept, and than the trivial baseline."""
+        kept = (
+            one.validation_error for one in reversed(self.progress.rounds) if not one.rolled_back
+        )
+        before = next(filter(None, kept), None)
+        return before is not None and (record.validation_error or 0) > max(MUCH_WORSE * before, 1)
+
+    def _roll_back(self, record: Round, models: Models) -> None:
+        record.rolled_back = True
+        self.progress.validation_sums.pop(record.number, None)
+        self.engine.report(
+            f"Round {record.number} is rolled back, as it made the model much worse."
+        )
+        self.engine.save()  # or a resumed run would validate other weights for this round
+        self.study.save_models(record.number, models)
 
     def _sample(self, sites: Sites, number: int) -> Sites:
         federation = self.plan.federation

@@ -11,12 +11,11 @@ from wattshed.models.tasks import findings_of, shared_model
 from wattshed.orchestrator.clustering import Latecomers, find_clusters, nearest_weeks
 from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.continuing import starting_point
-from wattshed.orchestrator.engine import Engine
+from wattshed.orchestrator.engine import Engine, NotEnoughSites
 from wattshed.orchestrator.public_clusters import choose_clusters, nearest_chosen
 from wattshed.orchestrator.rounds import OnRound, Rounds
 from wattshed.orchestrator.study import OneScore, Results, Study
-from wattshed.protocol.errors import InputError
-from wattshed.protocol.files import write_whole
+from wattshed.protocol.files import sweep, write_whole
 from wattshed.protocol.guarantee import sigma_of
 from wattshed.protocol.plan import AnyPlan, DisaggregationPlan
 from wattshed.protocol.tensors import Array, Tensors, flattened, to_bytes
@@ -40,7 +39,7 @@ def _hand_out(engine: Engine, models: Models, weeks: Array, final: Membership) -
     progress.finished += [label for label, answer in answers if isinstance(answer, dict)]
     engine.save()
     if not progress.finished:
-        raise InputError(
+        raise NotEnoughSites(
             "Training is done, but no site has taken the finished model. Check that they "
             "run `wattshed site serve` and still approve, then run again."
         )
@@ -106,6 +105,7 @@ def _collect_traces(engine: Engine, plan: DisaggregationPlan) -> None:
 def run_study(study: Study, on_round: OnRound = lambda _: None, *, turns: int = 1) -> Results:
     """Run or resume. On a finished study, this asks only for what is still missing."""
     with study.sole_runner():
+        sweep(study.folder / "checkpoints")
         engine = Engine(study, turns)
         plan, progress = engine.plan, engine.progress
         start, earlier = starting_point(study, plan)

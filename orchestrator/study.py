@@ -2,7 +2,7 @@
 
 import getpass
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
@@ -13,12 +13,13 @@ from pydantic import BaseModel
 from wattshed.models.answers import AnyScores
 from wattshed.orchestrator.analyst import Analyst, is_analyst
 from wattshed.orchestrator.clusters import Clusters, Membership, Models
-from wattshed.orchestrator.progress import Progress, Round
+from wattshed.orchestrator.progress import Awaiting, Progress, Round
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import (
     MODEL_FILE,
     RESULTS_FILE,
     Record,
+    is_held,
     only_process,
     require_empty,
     write_whole,
@@ -31,6 +32,7 @@ from wattshed.protocol.tensors import flattened, from_bytes, to_bytes, under
 
 START_MODEL_FILE = "start.safetensors"
 SETTINGS_FILE = "study.json"
+AWAITING_FILE = "awaiting.json"
 RECORD_FILE = "received.jsonl"
 
 
@@ -132,9 +134,7 @@ class Study:
         if not is_analyst(home):
             Analyst.create(home, analyst_name or getpass.getuser(), relay)
         analyst = Analyst(home)
-        if analyst_name not in (None, analyst.name) or (
-            relay and str(relay.resolve()) != analyst.relay_address
-        ):
+        if analyst_name not in (None, analyst.name) or (relay and not analyst.uses(relay)):
             raise InputError(
                 f"{home} belongs to {analyst.name}, with the relay {analyst.relay_address}. "
                 "Leave out --analyst and --relay, or give a new --analyst-folder."
@@ -156,9 +156,12 @@ class Study:
     def analyst(self) -> Analyst:
         return Analyst((self.folder / self.settings.analyst).resolve())
 
+    @property
+    def busy_message(self) -> str:
+        return f"{self.folder} is running. Follow it with `wattshed study status`, or stop it."
+
     def sole_runner(self) -> AbstractContextManager[None]:
-        busy = f"{self.folder} is running. Follow it with `wattshed study status`, or stop it."
-        return only_process(self.folder / "run.lock", busy)
+        return only_process(self.folder / "run.lock", self.busy_message)
 
     def _load(self, kind: type[Stored]) -> Stored | None:
         path = self.folder / FILES[kind]
@@ -178,6 +181,21 @@ class Study:
 
     def save(self, record: Submission | Progress | Clusters | Results) -> None:
         record.save(self.folder / FILES[type(record)])
+
+    def is_running(self) -> bool:
+        return is_held(self.folder / "run.lock")
+
+    def save_awaited(self, awaiting: Awaiting | None) -> None:
+        if awaiting:
+            awaiting.save(self.folder / AWAITING_FILE)
+        else:
+            (self.folder / AWAITING_FILE).unlink(missing_ok=True)
+
+    def awaited(self) -> Awaiting | None:
+        with suppress(FileNotFoundError):
+            awaiting = Awaiting.load(self.folder / AWAITING_FILE)
+            return awaiting if self.is_running() else None
+        return None
 
     def record(self, received: Received) -> None:
         with (self.folder / RECORD_FILE).open("ab", buffering=0) as file:

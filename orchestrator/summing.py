@@ -179,7 +179,9 @@ class Summing:
         asked, opened = self.questions[0], group.sum.opened(shares)
         flaw: str | None = "could not be opened, as too many of them left"
         if opened is not None:
-            flaw = flaw_in_answer(self.plan, asked.header.kind, asked.tensors, opened)
+            flaw = flaw_in_answer(
+                self.plan, asked.header.kind, asked.tensors, opened, len(group.survivors)
+            )
         if opened is None or flaw:
             whose = f"In {asked.header.title}, the sum of {', '.join(group.survivors)}"
             self.exchange.report(f"{whose} was dropped: it {flaw}.")

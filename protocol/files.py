@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.text import first_problem
 
+PARTIAL = ".partial-"
 OWNER_ONLY = 0o600
 MODEL_FILE = "model.safetensors"
 RESULTS_FILE = "results.json"
@@ -21,7 +22,7 @@ RESULTS_FILE = "results.json"
 def write_whole(path: Path, data: bytes, mode: int = OWNER_ONLY) -> None:
     """Replace a file in one step: a reader sees the old bytes or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=PARTIAL)
     try:
         with os.fdopen(descriptor, "wb") as partial:
             partial.write(data)
@@ -52,11 +53,25 @@ def require_empty(folder: Path) -> None:
 def only_process(lock: Path, otherwise: str) -> Iterator[None]:
     """Hold a lock that ends with the process, or refuse if another process has it."""
     try:
-        held = FileLock(lock).acquire(blocking=False)
+        held = FileLock(lock).acquire(timeout=0.5)  # `is_held` takes it for an instant
     except Timeout:
         raise InputError(otherwise) from None
     with held:
         yield
+
+
+def is_held(lock: Path) -> bool:
+    try:
+        with FileLock(lock).acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def sweep(folder: Path) -> None:
+    """What kills left half written. Nothing may be writing there meanwhile."""
+    for path in folder.rglob(f"{PARTIAL}*"):
+        path.unlink(missing_ok=True)
 
 
 class Record(BaseModel):

@@ -4,14 +4,16 @@ import base64
 import zlib
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.nats.access import Login
 from wattshed.protocol.receipts import sha256
 from wattshed.protocol.syft.identity import Address
-from wattshed.protocol.text import Line
+from wattshed.protocol.text import Line, format_mismatch
 
 JOINS = "joins"
+LEAVES = "leaves"
 PREFIX = "wattshed-invitation:"
 MAX_INVITATION_BYTES = 16 * 1024
 
@@ -25,9 +27,15 @@ def marker_key(analyst: str, credential_sha256: str) -> str:
     return f"{analyst}/invitations/{credential_sha256}"
 
 
+def leaving_letter(credential_sha256: str) -> bytes:
+    """It names the enrolment, so that a replay cannot end a later one."""
+    return f"leaving {credential_sha256}".encode()
+
+
 class Joining(BaseModel):
     """A site's first letter."""
 
+    format: Literal[1] = 1
     credential: str
     mask_key: Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 
@@ -40,6 +48,7 @@ class Invitation(BaseModel):
     analyst: Address
     relay: Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]+$")]
     credential: str
+    login: Login | None = None  # for a NATS relay
 
     @property
     def marker(self) -> str:
@@ -59,7 +68,9 @@ class Invitation(BaseModel):
             packed = base64.b32decode(code + "=" * (-len(code) % 8), casefold=True)
             body = unpacker.decompress(packed, MAX_INVITATION_BYTES)
             return cls.model_validate_json(body if unpacker.eof else b"")
-        except (ValueError, zlib.error):
+        except (ValueError, zlib.error) as error:
+            if isinstance(error, ValidationError) and (mismatch := format_mismatch(error)):
+                raise InputError(f"This invitation cannot be used: {mismatch}.") from None
             raise InputError(
                 f"This is not a whole invitation. Copy all of it, from '{PREFIX}' on, "
                 "or ask the analyst for a new one."

@@ -7,17 +7,12 @@ import time
 from pathlib import Path
 
 from wattshed.protocol.files import write_whole
-from wattshed.protocol.relay import MAX_MESSAGE_BYTES, Relay
+from wattshed.protocol.relay import MAX_MESSAGE_BYTES, Relay, sender_of
 from wattshed.protocol.syft.identity import Identity, PublicKey
 
 LETTERS_KEPT_ASIDE = 20
 
 log = logging.getLogger(__name__)
-
-
-def sender_of(key: str) -> str:
-    """Who a letter claims to be from. `Mailbox.read` proves it."""
-    return key.rpartition("/")[2].partition("_")[0]
 
 
 class Mailbox:
@@ -44,6 +39,11 @@ class Mailbox:
     def pin(self, peer: str) -> None:
         """Keep an enrolled peer's key here, so that it does not depend on the relay again."""
         write_whole(self._pinned / f"{peer}.json", json.dumps(self.key_of(peer).document).encode())
+
+    def unpin(self, peer: str) -> None:
+        self._keys.pop(peer, None)
+        for path in (self._pinned / f"{peer}.json", *self._aside.glob(f"*_{peer}")):
+            path.unlink(missing_ok=True)
 
     def seal(self, recipient: str, plaintext: bytes) -> bytes:
         return self.identity.seal(self.key_of(recipient), plaintext)
@@ -76,6 +76,12 @@ class Mailbox:
         if len(envelope) > MAX_MESSAGE_BYTES:
             raise ValueError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MB")
         return self.identity.unseal(self.key_of(sender), envelope)
+
+    def discard_all(self, recipient: str, box: str, starting: str) -> None:
+        """The letters whose name, the sender's address and a serial, starts so."""
+        for key in self.relay.list(f"{recipient}/{box}"):
+            if key.rpartition("/")[2].startswith(starting):
+                self.relay.delete(key)
 
     def discard(self, key: str) -> None:
         self.relay.delete(key)

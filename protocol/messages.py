@@ -7,9 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from wattshed.protocol.receipts import Parcel, Stub
 from wattshed.protocol.request import Digest, StudyName
 from wattshed.protocol.tensors import Tensors, from_bytes, to_bytes
-from wattshed.protocol.text import first_problem
+from wattshed.protocol.text import first_problem, format_mismatch
 
+JOBS = "jobs"
 QUERIES = "queries"
+REMINDERS = "reminders"  # empty letters that ask a site to say again how its requests stand
 MAX_HEADER_BYTES = 4096
 
 Kind = Literal[
@@ -28,7 +30,13 @@ Kind = Literal[
     "group_forecast",
 ]
 Refusal = Literal[
-    "not_approved", "outside_plan", "already_answered", "no_examples", "over_budget", "failed"
+    "not_approved",
+    "outside_plan",
+    "already_answered",
+    "no_examples",
+    "over_budget",
+    "restored",
+    "failed",
 ]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -47,6 +55,7 @@ REFUSALS: dict[Refusal, str] = {
     "already_answered": "it has answered this round or a later one, or this day too often",
     "no_examples": "it lacks the readings for this, such as sub-meters or recent days",
     "over_budget": "the answer would take it past its owner's privacy cap",
+    "restored": "it was restored from a backup, and its owner has yet to confirm that",
     "failed": "its computation failed; its owner can find the cause in the site's log",
 }
 
@@ -111,7 +120,8 @@ def split(message: bytes) -> tuple[Header, bytes]:
     try:
         return Header.model_validate_json(line), message[len(line) + 1 :]
     except ValidationError as error:
-        raise ValueError(f"its header is malformed ({first_problem(error)})") from None
+        cause = format_mismatch(error) or f"its header is malformed ({first_problem(error)})"
+        raise ValueError(cause) from None
 
 
 def unpack(message: bytes) -> tuple[Header, Tensors]:

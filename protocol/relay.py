@@ -8,12 +8,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from wattshed.protocol.errors import InputError
+from wattshed.protocol.errors import RelayAway
 from wattshed.protocol.files import write_whole
+from wattshed.protocol.nats.access import Login
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 POLL_S = (0.005, 0.25)  # the first pause, and the longest
 _PART = re.compile(r"[\w@-][\w@.-]{0,199}", re.ASCII)
+
+
+def is_key(key: str) -> bool:
+    return all(_PART.fullmatch(part) for part in key.split("/"))
+
+
+def require_key(key: str) -> None:
+    if not is_key(key):
+        raise ValueError(f"{key!r} is not a relay key")
+
+
+def sender_of(key: str) -> str:
+    """Who a letter claims to be from. `Mailbox.read` proves it."""
+    return key.rpartition("/")[2].partition("_")[0]
 
 
 class Relay(Protocol):
@@ -42,13 +57,12 @@ class FolderRelay:
         self.root = root
 
     def _path(self, key: str) -> Path:
-        if not all(_PART.fullmatch(part) for part in key.split("/")):
-            raise ValueError(f"{key!r} is not a relay key")
+        require_key(key)
         return self.root / key
 
     def put(self, key: str, data: bytes) -> None:
         if not self.root.is_dir():
-            raise InputError(f"The relay folder {self.root} is not there. Mount or restore it.")
+            raise RelayAway(f"The relay folder {self.root} is not there. Mount or restore it.")
         path = self._path(key)
         if not path.parent.is_dir():
             self._make_folders(key)
@@ -90,5 +104,9 @@ class FolderRelay:
         return True
 
 
-def open_relay(address: str) -> Relay:
-    return FolderRelay(Path(address))
+def open_relay(address: str, login: Login | None = None) -> Relay:
+    if login is None:
+        return FolderRelay(Path(address))
+    from wattshed.protocol.nats.relay import NatsRelay
+
+    return NatsRelay(login)

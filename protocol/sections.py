@@ -235,6 +235,8 @@ class Federation(Section):
     deadline_s: float = Field(600, gt=0, le=7 * 86_400)
     secure_sum: bool = True
     min_group: int = Field(3, ge=3, le=MAX_GROUP // 2)
+    max_days: int = Field(366, ge=1, le=11_000)
+    max_change: float = Field(0.5, gt=0, le=1e6)
 
     @property
     def fewest_in_a_sum(self) -> int:

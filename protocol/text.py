@@ -51,3 +51,10 @@ def first_problem(error: ValidationError) -> str:
         "missing": "is missing: add it",
     }.get(problem["type"], problem["msg"].removeprefix("Value error, ").removeprefix("Input "))
     return one_line(f"{where} {what}")[:300]
+
+
+def format_mismatch(error: ValidationError) -> str | None:
+    """What to say if something was written by a Wattshed with another format."""
+    if not any(problem["loc"] == ("format",) for problem in error.errors()):
+        return None
+    return "it is in the format of another version of Wattshed, and the older side must upgrade"

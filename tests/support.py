@@ -253,11 +253,11 @@ def request_at(site):
 
 
 class Federation:
-    def __init__(self, root, *, homes=2, mains_only=0, edit=None, files=None, **plan):
+    def __init__(self, root, *, homes=2, mains_only=0, edit=None, files=None, relay=None, **plan):
         self.root = root
         plan_path = write_plan(root.parent / f"{root.name}.toml", **plan)
         self.study = Study.create(
-            root / "study", plan_path.read_text(), analyst_name="The co-operative"
+            root / "study", plan_path.read_text(), analyst_name="The co-operative", relay=relay
         )
         self.analyst = self.study.analyst
         self.files = files or write_mock_homes(

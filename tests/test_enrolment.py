@@ -7,14 +7,15 @@ from support import UTC, request_at, write_plan
 from syft.sync.sync.caches.cache_file_writer_connection import FSFileConnection
 
 from wattshed.datasites import consent
-from wattshed.datasites.jobs import announce_again, sync_jobs
+from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.site import Site
-from wattshed.orchestrator.requests import submit
+from wattshed.orchestrator.requests import remind, submit
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.invitation import JOINS, PREFIX, Invitation
-from wattshed.protocol.syft.connection import DECISIONS, JOBS
+from wattshed.protocol.messages import JOBS
+from wattshed.protocol.syft.connection import DECISIONS
 
 INVITATION = Invitation(
     analyst_name="Énergie coopérative",
@@ -122,7 +123,7 @@ def test_a_job_or_a_decision_that_the_relay_damaged_is_sent_again(federation):
     assert f.states()["home_1"][0] == "sent"
     assert submit(f.study) == 1
 
-    for repeat in (lambda: f.approve(f.site), lambda: (announce_again(f.site), sync_jobs(f.site))):
+    for repeat in (lambda: f.approve(f.site), lambda: (remind(f.study), sync_jobs(f.site))):
         f.approve(f.site)
         for key in f.analyst.mailbox.waiting(DECISIONS):
             relay.delete(key)

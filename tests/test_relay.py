@@ -1,15 +1,30 @@
 """The contract of a relay."""
 
+import os
 import threading
 
 import pytest
 
+from wattshed.lab.local_relay import LocalRelay
 from wattshed.protocol import relay as relays
+from wattshed.protocol.nats.access import AnalystKey
+from wattshed.protocol.nats.gate import Gate
 
 
-@pytest.fixture
-def relay(tmp_path):
-    return relays.open_relay(str(tmp_path))
+@pytest.fixture(params=["folder", "nats"])
+def relay(request, tmp_path):
+    if request.param == "folder":
+        yield relays.open_relay(str(tmp_path))
+        return
+    with LocalRelay(tmp_path / "nats") as server:
+        yield relays.open_relay("", Gate(AnalystKey.load(server.key_file)).new_login())
+
+
+def test_a_large_message_is_replaced_whole(relay):
+    for size in (3_000_000, 1_000_000, 5):
+        relay.put("a@b.c/box/1", data := os.urandom(size))
+        assert relay.get("a@b.c/box/1") == data
+    assert relay.list("a@b.c/box") == ("a@b.c/box/1",)
 
 
 def test_what_is_put_can_be_listed_got_replaced_and_deleted(relay):
@@ -42,7 +57,8 @@ def test_an_oversized_message_is_never_read_whole(relay, monkeypatch):
     assert len(relay.get("a/box/1")) == 11
 
 
-def test_folders_in_a_shared_relay_are_as_open_as_the_relay(relay, tmp_path):
+def test_folders_in_a_shared_relay_are_as_open_as_the_relay(tmp_path):
+    relay = relays.open_relay(str(tmp_path))
     tmp_path.chmod(0o1777)
     relay.put("a/box/1", b"x")
     assert [(tmp_path / name).stat().st_mode & 0o7777 for name in ("a", "a/box")] == [0o777] * 2

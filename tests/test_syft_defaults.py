@@ -20,8 +20,9 @@ from wattshed.datasites.site import Site
 from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.orchestrator.requests import submit
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.messages import JOBS
 from wattshed.protocol.request import standard_files
-from wattshed.protocol.syft.connection import DATASETS, DECISIONS, JOBS, RelayConnection
+from wattshed.protocol.syft.connection import DATASETS, DECISIONS, RelayConnection
 from wattshed.protocol.syft.datasite import received_jobs
 from wattshed.protocol.syft.submitter import submit_job
 

@@ -1,5 +1,6 @@
 """Arguments and options that several commands take."""
 
+import sys
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -38,6 +39,7 @@ Weather = Annotated[
     typer.Option(metavar="CSV", help="Outdoor `timestamp` and `temperature_c`, past and ahead."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 Day = datetime | None
 
 
@@ -57,3 +59,10 @@ def require_distinct(outputs: dict[str, Path | None], *inputs: Path | None) -> N
         require_apart(out, *inputs, option=option)
         if out and (first := taken.setdefault(out.resolve(), option)) != option:
             raise InputError(f"{first} and {option} name the same file. Give each its own.")
+
+
+def require_consent(what: str, yes: bool) -> None:
+    if not (yes or sys.stdin.isatty()):
+        raise InputError(f"{what} Add --yes if you mean to.")
+    if not yes:
+        typer.confirm(f"{what} Go on?", abort=True)

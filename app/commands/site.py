@@ -1,5 +1,6 @@
 """The owner's commands."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wattshed.app.commands.files import write_table
-from wattshed.app.commands.options import MeterFiles, SiteFolder, Timezone
+from wattshed.app.commands.options import MeterFiles, SiteFolder, Timezone, Yes, require_consent
 from wattshed.app.commands.reading import reads_meter_files
 
 if TYPE_CHECKING:
@@ -106,17 +107,13 @@ def export(
 @app.command()
 def erase(
     folder: SiteFolder,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Delete all readings, results and models, and revoke every approval."""
     from wattshed.datasites import erasing
-    from wattshed.protocol.errors import InputError
 
     site = _site(folder)
-    if not (yes or sys.stdin.isatty()):
-        raise InputError("This deletes all readings for good. Add --yes if you mean to.")
-    if not yes:
-        typer.confirm(f"Delete all readings and results in {folder}, for good?", abort=True)
+    require_consent(f"This deletes all readings and results in {folder}, for good.", yes)
     erasing.erase(site)
     _synced(site)
     print("Deleted. Keys, spent budget and receipts stay, as do your own files in any inbox.")
@@ -141,6 +138,35 @@ def join(
 
 
 @app.command()
+def leave(
+    folder: SiteFolder,
+    analyst: Annotated[
+        str | None, typer.Argument(metavar="[ANALYST]", help="If you have joined several.")
+    ] = None,
+) -> None:
+    """End an enrolment, with its approvals and rule. Readings, results and spent budget stay."""
+    from wattshed.datasites import leaving
+
+    enrolment = (site := _site(folder)).enrolment(analyst)
+    told = leaving.leave(site, enrolment)
+    print(f"Left {enrolment}." + " The relay is away, so tell them yourself." * (not told))
+
+
+@app.command("confirm-restore")
+def confirm_restore(folder: SiteFolder, yes: Yes = False) -> None:
+    """Let a site that was restored from a backup, or moved, take part again."""
+    from wattshed.datasites import restoring
+
+    site = _site(folder)
+    if not restoring.was_restored(site):
+        print(f"{folder} shows no sign of a restore. Nothing needs confirming.")
+        return
+    require_consent(restoring.WARNING, yes)
+    restoring.confirm(site)
+    print("Confirmed. Check `wattshed site requests` for approvals that you had since revoked.")
+
+
+@app.command()
 def serve(
     folder: SiteFolder,
     watch: Annotated[
@@ -151,6 +177,7 @@ def serve(
     """Take in meter files and requests, and train for approved studies, until stopped."""
     from wattshed.datasites.serving import Server
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # the usual way for it to end
     Server(_site(folder), watch).run()
 
 

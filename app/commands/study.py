@@ -12,8 +12,10 @@ from wattshed.app.commands.options import (
     Task,
     Timezone,
     Weather,
+    Yes,
     day_option,
     require_apart,
+    require_consent,
 )
 from wattshed.protocol.errors import InputError
 
@@ -38,7 +40,8 @@ def new(
     relay: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="A folder that sites share. Default: `relay` beside STUDY."
+            metavar="KEY|DIR",
+            help="The key from `relay init`, or a folder that sites share: `relay` beside STUDY.",
         ),
     ] = None,
     task: Annotated[Task | None, typer.Option(help="Which template to write.")] = None,
@@ -77,21 +80,63 @@ def new(
 @app.command()
 def invite(
     folder: StudyFolder,
-    label: Annotated[str | None, typer.Option(help="Your name for the site.")] = None,
+    label: Annotated[
+        str | None, typer.Option(help="Your name for the site. With --count, the names' start.")
+    ] = None,
+    count: Annotated[int | None, typer.Option(min=1, max=100_000, help="Make this many.")] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write it here, rather than print it.")
+        Path | None,
+        typer.Option(metavar="FILE|DIR", help="Write it here. With --count: STUDY/invitations."),
     ] = None,
 ) -> None:
-    """Make an invitation for one site. Hand it over privately."""
+    """Make an invitation for each site. Hand each over privately."""
+    from wattshed.orchestrator.invitations import write_invitations
     from wattshed.orchestrator.study import Study
     from wattshed.protocol.files import write_whole
 
+    analyst = Study(folder).analyst
+    if count:
+        paths = write_invitations(analyst, count, label or "site", out or folder / "invitations")
+        print(f"Wrote {count} invitations, from {paths[0]} to {paths[-1].name}.")
+        return
     if out and out.exists():
         raise InputError(f"{out} already exists. Give --out a new file.")
-    label, invitation = Study(folder).analyst.invite(label)
+    label, invitation = analyst.invite(label)
     if out:
         write_whole(out, f"{invitation.to_text()}\n".encode())
     print(f"Wrote the invitation for {label} to {out}." if out else invitation.to_text())
+
+
+@app.command()
+def withdraw(
+    folder: StudyFolder, labels: Annotated[list[str], typer.Argument(metavar="LABEL...")]
+) -> None:
+    """Void invitations or end enrolments, for all your studies. Their credentials stop working."""
+    from wattshed.orchestrator.study import Study
+
+    Study(folder).analyst.withdraw(labels)
+    print(f"Withdrew {', '.join(labels)}.")
+
+
+@app.command()
+def purge(
+    folder: StudyFolder,
+    sites: Annotated[
+        list[str] | None, typer.Option("--site", metavar="LABEL", help="Only this one.")
+    ] = None,
+    keep_enrolment: Annotated[
+        bool, typer.Option("--keep-enrolment", help="The sites stay for your other studies.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
+    """Delete the sites' enrolment, and what this study holds on each. Models and scores stay."""
+    from wattshed.orchestrator import purging
+    from wattshed.orchestrator.study import Study
+
+    study, whose = Study(folder), ", ".join(sites or ["every site"])
+    also = "" if keep_enrolment else ", and the enrolment for all your studies,"
+    require_consent(f"This deletes this study's records{also} of {whose}.", yes)
+    print(f"Purged {purging.purge(study, sites, keep_enrolment=keep_enrolment)} sites.")
 
 
 @app.command()
@@ -107,15 +152,20 @@ def submit(folder: StudyFolder) -> None:
 
 
 @app.command()
-def run(folder: StudyFolder) -> None:
+def run(
+    folder: StudyFolder,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Submit, and wait for sites for as long as it takes.")
+    ] = False,
+) -> None:
     """Train with the sites that have approved, or carry on after a stop."""
     from wattshed.app.terminal import print_results, round_progress
-    from wattshed.orchestrator.running import run_study
+    from wattshed.orchestrator.patience import see_through
     from wattshed.orchestrator.study import Study
 
     study = Study(folder)
     with round_progress(study) as on_round:
-        results = run_study(study, on_round)
+        results = see_through(study, on_round, wait=wait)
     print_results(results)
 
 

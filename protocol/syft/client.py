@@ -1,9 +1,10 @@
 """Building a Syft client with encryption on. Syft's own login functions never turn it on."""
 
 import io
+import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -93,12 +94,28 @@ class Client:
             syncer.connection_router = DecisionsOnlyRouter(**dict(syncer.connection_router))
         engine._set_peer_store(StrictPeerStore.load_keys(keys))
         self.syft.load_peers()
-        for peer in connection.get_peer_requests():
-            self.syft.approve_peer_request(peer)
+        for peer in connection.invited if owner else ():
+            self.syft.job_client.setup_ds_job_folder_as_do(peer)
 
     def sync(self) -> None:
         """The only call that takes mail in. Syft's `.jobs`, `.peers` and `.datasets` would too."""
         self.syft.sync(auto_checkpoint=False, auto_compact=False)
+
+
+@contextmanager
+def _all_or_nothing(box: Path) -> Iterator[None]:
+    """Syft writes its files in place, so a kill or a full disk can leave them torn."""
+    before, spare = box.with_name("before"), box.with_name("spare")
+    shutil.rmtree(spare, ignore_errors=True)
+    if before.exists():
+        shutil.rmtree(box, ignore_errors=True)
+        before.rename(box)
+    box.mkdir(exist_ok=True)
+    shutil.copytree(box, spare)
+    spare.rename(before)
+    yield
+    before.rename(spare)
+    shutil.rmtree(spare)
 
 
 @contextmanager
@@ -109,5 +126,6 @@ def open_client(
     # Syft narrates to stdout, with advice that does not apply here.
     with FileLock(folder / "lock"), _printing, redirect_stdout(io.StringIO()):
         connection = RelayConnection(mailbox=mailbox, folder=folder.resolve(), invited=peers)
-        yield Client(connection, owner=owner)
+        with _all_or_nothing(connection.box) if owner else nullcontext():
+            yield Client(connection, owner=owner)
         connection.discard_downloaded()

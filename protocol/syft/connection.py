@@ -15,11 +15,11 @@ from syft.sync.connections.base_connection import ConnectionConfig, SyftboxPlatf
 from syft.sync.messages.proposed_filechange import ProposedFileChangesMessage
 from syft.sync.version.version_info import VersionInfo
 
-from wattshed.protocol.files import write_whole
-from wattshed.protocol.mailbox import Mailbox, sender_of
+from wattshed.protocol.mailbox import Mailbox
+from wattshed.protocol.messages import JOBS
+from wattshed.protocol.relay import sender_of
 from wattshed.protocol.syft.screening import screen_decisions, screen_job, screen_mock
 
-JOBS = "jobs"
 DECISIONS = "decisions"
 DATASETS = "datasets"
 DATASET_NAME = "readings"
@@ -60,20 +60,16 @@ class RelayConnection(SyftboxPlatformConnection):
             return None
         return envelope
 
-    # Peers. An invitation that has been taken up is the peer request, in both directions.
+    # Peers. An invitation that has been taken up makes two parties peers.
 
     def get_peer_requests(self) -> list[str]:
-        known = self._get_peers_json()
-        return [peer for peer in self.invited if peer not in known]
+        return []
 
     def _get_peers_json(self, force_download: bool = False) -> dict[str, Any]:
-        path = self.folder / "peers.json"
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+        return {peer: {"state": "accepted"} for peer in self.invited}
 
     def _update_peer_state(self, peer: str, state: str, bundle: object = None) -> None:
-        peers = self._get_peers_json()
-        peers[peer] = {"state": state, "public_encryption_bundle": bundle}
-        write_whole(self.folder / "peers.json", json.dumps(peers).encode())
+        """Enrolment is the one record of who is a peer."""
 
     def write_encryption_bundle(self, peer: str, bundle_json: str) -> None:
         self.mailbox.publish_key()
@@ -172,7 +168,7 @@ class RelayConnection(SyftboxPlatformConnection):
                 try:
                     offer = Offer.model_validate_json(self.mailbox.read(key))
                     screen_mock(offer.files)
-                    offers[sender_of(key)] = offer
+                    offers[sender_of(key)], self.downloaded[key] = offer, b""
                 except ValueError:
                     self.mailbox.set_aside(key, "it is not a site's signed mock data")
         return offers

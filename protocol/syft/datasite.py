@@ -4,9 +4,7 @@ A job's state here only informs the analyst. The site's own consent record decid
 nothing is ever executed from a job folder.
 """
 
-import shutil
 import tempfile
-from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -44,14 +42,6 @@ def offer_dataset(client: Client, *, mock_csv: str, private: Path) -> None:
 
 def _jobs(client: Client) -> dict[str, JobInfo]:
     return {job.name: job for job in client.syft.job_client.jobs}
-
-
-def drop_jobs_except(client: Client, recorded: Collection[str]) -> None:
-    """A kill can leave half a job. Its letter is still on the relay, and brings it again."""
-    inbox = client.syft.job_client.config.get_all_submissions_dir(client.address)
-    for folder in list(inbox.glob("*/v1/*")):
-        if folder.name not in recorded:
-            shutil.rmtree(folder)
 
 
 def received_jobs(client: Client) -> dict[str, Files]:

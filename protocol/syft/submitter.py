@@ -7,10 +7,12 @@ from pathlib import Path
 from syft_job.models import JobStatus
 from syft_rds.config import COLLECTION_SUBPATH
 
-from wattshed.protocol.mailbox import Mailbox, sender_of
+from wattshed.protocol.mailbox import Mailbox
+from wattshed.protocol.messages import JOBS
+from wattshed.protocol.relay import sender_of
 from wattshed.protocol.request import ENTRY_FILE, Files, Standing
 from wattshed.protocol.syft.client import Client
-from wattshed.protocol.syft.connection import DATASET_NAME, DECISIONS, JOBS
+from wattshed.protocol.syft.connection import DATASET_NAME, DATASETS, DECISIONS
 from wattshed.protocol.syft.screening import MOCK_FILE
 from wattshed.protocol.text import MAX_TEXT_CHARACTERS, one_line
 
@@ -28,9 +30,15 @@ def submit_job(client: Client, site: str, name: str, files: Files) -> None:
         )
 
 
-def has_decisions(mailbox: Mailbox) -> bool:
-    """Whether a sync would bring news of any job. Far quicker than opening Syft to see."""
-    return bool(mailbox.waiting(DECISIONS))
+def with_news(mailbox: Mailbox) -> set[str]:
+    """The sites from which a sync would bring anything. Far quicker than opening Syft to see."""
+    return {sender_of(key) for box in (DECISIONS, DATASETS) for key in mailbox.waiting(box)}
+
+
+def forget_jobs(box: Path, site: str, name: str | None) -> None:
+    """The analyst's copy of one job at a site, or of all that it has of the site."""
+    for folder in list((box / site).glob(f"app_data/job/*/*/v1/{name}")) if name else [box / site]:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def standing_of(client: Client, site: str, name: str) -> Standing:

@@ -1,0 +1,34 @@
+"""Child processes for the work that needs large libraries. None outlives its parent."""
+
+import os
+import subprocess
+import sys
+import threading
+
+
+class Child:
+    def __init__(self, module: str, *arguments: object) -> None:
+        self._process = subprocess.Popen(
+            # -P: never import from the folder that the command happens to run in.
+            [sys.executable, "-P", "-m", module, *map(str, arguments)],
+            stdin=subprocess.PIPE,
+            # Networks this small gain little from threads, and lose much when cores are shared.
+            env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
+            process_group=0,  # Ctrl-C is for the parent, which then stops the child
+        )
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.poll()
+
+    def stop(self) -> None:
+        self._process.kill()  # safe at any point: every write is whole or not at all
+        self._process.communicate()
+
+
+def end_with_parent() -> None:
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()

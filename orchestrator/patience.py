@@ -1,0 +1,59 @@
+"""Seeing a study through, while the relay and the sites come and go."""
+
+import logging
+import time
+from contextlib import suppress
+
+from wattshed.orchestrator.engine import NotEnoughSites
+from wattshed.orchestrator.requests import remind, submit
+from wattshed.orchestrator.rounds import OnRound
+from wattshed.orchestrator.running import run_study
+from wattshed.orchestrator.study import Results, Study
+from wattshed.protocol.backoff import Backoff
+from wattshed.protocol.errors import may_pass
+from wattshed.protocol.files import only_process
+from wattshed.protocol.syft.connection import DECISIONS
+
+PAUSE_S = (0.5, 600.0)
+REMIND_AFTER_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+def _try(study: Study, on_round: OnRound, *, reminding: bool) -> Results:
+    if study.submission() is None:
+        if not study.analyst.enrolled():
+            raise NotEnoughSites("No site has joined yet.")
+        submit(study)
+    if reminding:
+        remind(study)
+    return run_study(study, on_round)
+
+
+def see_through(study: Study, on_round: OnRound, *, wait: bool) -> Results:
+    """Once begun, it outlasts a lost relay or a full disk. With `wait`, also a lack of sites."""
+    if not wait:
+        study.analyst.enrolled()  # a relay that is away from the start is more likely a mistake
+    backoff, reached, said, pause_s = Backoff(*PAUSE_S), None, "", 0.0
+    with only_process(study.folder / "wait.lock", study.busy_message):
+        while True:
+            try:
+                if wait:
+                    return _try(study, on_round, reminding=pause_s > REMIND_AFTER_S)
+                return run_study(study, on_round)
+            except Exception as cause:
+                lacks_sites = isinstance(cause, NotEnoughSites)
+                if not (may_pass(cause) or (wait and lacks_sites)):
+                    raise
+                if said != (said := str(cause)):
+                    log.warning("Waiting to go on. %s", said)
+            progress = study.progress()
+            if reached != (reached := (progress.last_round, len(progress.finished))):
+                backoff.reset()
+            pause_s = backoff.next_s()
+            if lacks_sites:
+                with suppress(OSError):
+                    study.analyst.mailbox.wait(
+                        DECISIONS, min(pause_s, 60 if study.submission() else 5)
+                    )
+            time.sleep(PAUSE_S[0] if lacks_sites else min(pause_s, 60))

@@ -1,0 +1,1 @@
+"""The relay across machines, on NATS JetStream. Each site has a stream of its own: its slot."""
