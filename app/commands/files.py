@@ -132,8 +132,11 @@ def dashboard(
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="By default, the first free from 8501.")
     ] = None,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. In a container, 0.0.0.0.")
+    ] = "127.0.0.1",
 ) -> None:
-    """Show results in the browser, on this machine only."""
+    """Show results in the browser, by default on this machine only."""
     from wattshed.app.dashboard.server import serve
 
-    serve(folder, port)
+    serve(folder, port, host)
