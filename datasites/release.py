@@ -183,6 +183,9 @@ def refuse(site: Site, mailbox: Mailbox, query: Query, code: Refusal) -> None:
     header, body = query.header.with_refusal(code), to_bytes({})
     with site.database.transaction() as db:
         stub = write_receipt(db, site.identity, query.analyst, header.parcel(body))
+        if code == "not_approved":  # the analyst has missed a decision, and is told again
+            unsay = "UPDATE requests SET announced = '' WHERE analyst = ? AND study = ?"
+            db.execute(unsay, (query.analyst, header.study))
     _send(mailbox, query.analyst, header, stub, body)
 
 

@@ -37,7 +37,7 @@ class Server:
         self._must_sync, self._sync_at, self._syncing = True, 0.0, Backoff(*RETRY_S)
         self._work_at, self._working = 0.0, Backoff(*RETRY_S)
         self._database_changed_ns, self._alive_at = 0, 0.0
-        self._expiries_at, self._crashes = float("inf"), 0
+        self._expiries_at, self._crashed_on = float("inf"), set[str]()
         self._enrolments: list[Enrolment] = []
         self._decisions: dict[int, str] = {}
         self._troubles: dict[str, str] = {}
@@ -83,18 +83,15 @@ class Server:
             (self.site.folder / ALIVE_FILE).touch()
         self._must_sync |= self._inbox.tend(now_s)
         self._read_database()
-        boxes = set()
+        reached, waiting = False, {box: set[str]() for box in (JOBS, REMINDERS, QUERIES)}
         for one in self._enrolments:
             with self._bearing(f"the relay of {one.name}"):
-                mailbox = self.site.mailbox(one)
-                boxes |= {
-                    box for box in (JOBS, REMINDERS, QUERIES) if mailbox.waiting(box, one.analyst)
-                }
-                boxes.add("any")
-        self._mind_syncer(
-            now_s, is_due=bool(boxes and (self._must_sync or boxes & {JOBS, REMINDERS}))
-        )
-        self._mind_worker(now_s, is_due=QUERIES in boxes)
+                for box, keys in waiting.items():
+                    keys.update(self.site.mailbox(one).waiting(box, one.analyst))
+                reached = True
+        has_news = bool(self._must_sync or waiting[JOBS] or waiting[REMINDERS])
+        self._mind_syncer(now_s, is_due=reached and has_news)
+        self._mind_worker(now_s, waiting[QUERIES])
 
     def _read_database(self) -> None:
         changed_ns = self.site.database.path.stat().st_mtime_ns
@@ -126,7 +123,7 @@ class Server:
         elif not self._syncer and now_s >= self._sync_at and (is_due or now_s > self._expiries_at):
             self._must_sync, self._syncer = False, Child(SYNCER, self.site.folder)
 
-    def _mind_worker(self, now_s: float, *, is_due: bool) -> None:
+    def _mind_worker(self, now_s: float, queries: set[str]) -> None:
         if self._worker and (status := self._worker.exit_status) is not None:
             self._worker.stop()
             self._worker, self._work_at = None, now_s
@@ -135,8 +132,8 @@ class Server:
                 return
             log.warning("Training stopped with status %d. Is memory short?", status)
             self._work_at += self._working.next_s()
-            self._crashes += 1
-            if self._crashes % 2 == 0:  # the same query may well cause a third
+            if self._crashed_on & queries:  # twice now, so it is the query's doing
                 self._worker = Child(FAILER, self.site.folder)
-        elif not self._worker and is_due and now_s >= self._work_at:
+            self._crashed_on = queries
+        elif not self._worker and queries and now_s >= self._work_at:
             self._worker = Worker([self.site.folder], idle_s=WORKER_IDLE_S)

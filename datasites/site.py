@@ -176,7 +176,7 @@ class Site:
             invitation.analyst_name,
             login.url if login else address,
             credential_hash(invitation.credential.encode()),
-            login and login.model_dump_json(),
+            login.model_dump_json() if login else None,
         )
         self._require_no_other(enrolment)
         mailbox = self.mailbox(enrolment)

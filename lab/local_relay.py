@@ -20,14 +20,20 @@ def free_port() -> int:
 
 
 class LocalRelay:
-    def __init__(self, folder: Path, quota_bytes: int = 2**28) -> None:
+    def __init__(self, folder: Path, quota_bytes: int = 2**28, log: Path | None = None) -> None:
+        self._log = log or folder.with_suffix(".log")
         self.folder, self.port = folder, free_port()
         self.key_file = init_relay(folder, "127.0.0.1", self.port, quota_bytes)
         self.process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        command = [Path(sys.executable).with_name("wattshed"), "relay", "serve", self.folder]
-        with (self.folder.parent / f"{self.folder.name}.log").open("ab") as log:
+        command = [
+            str(Path(sys.executable).with_name("wattshed")),
+            "relay",
+            "serve",
+            str(self.folder),
+        ]
+        with self._log.open("ab") as log:
             self.process = subprocess.Popen(command, stderr=log)
         end = time.monotonic() + START_S
         while self.process.poll() is None and time.monotonic() < end:

@@ -132,19 +132,28 @@ def test_a_new_plan_is_private_and_runs_once_it_is_filled_in(federation, task):
     assert re.search(r"0\.00 +3\.00", succeeds("site", "budget", f.site.folder))
 
 
-def test_a_crashed_worker_costs_one_answer_and_never_outlives_its_server(federation):
+def test_a_query_that_crashes_two_workers_is_refused_and_none_outlives_its_server(federation):
     f = federation(homes=1, training={"local_steps": 10_000}, model={"width": 64}).approved()
 
     def next_worker(server):
-        f.send()
-        return until(lambda: psutil.Process(server.pid).children())[0]
+        def workers():
+            with suppress(psutil.Error):
+                children = psutil.Process(server.pid).children()
+                return [one for one in children if "wattshed.datasites.worker" in one.cmdline()]
+
+        return until(workers)[0]
 
     with running("site", "serve", f.site.folder) as server:
-        next_worker(server).kill()
+        f.send()
+        for _ in range(2):
+            (crashed := next_worker(server)).kill()
+            crashed.wait()
         assert f.reply()[0].refusal == "failed"
         until(lambda: not f.mailbox(f.site).waiting(QUERIES))
         assert "already being served" in wattshed("site", "serve", f.site.folder).stderr
-        assert not any("libtorch" in part.path for part in psutil.Process(server.pid).memory_maps())
+        loaded = " ".join(part.path for part in psutil.Process(server.pid).memory_maps())
+        assert not any(library in loaded for library in ("libtorch", "pandas", "pyarrow"))
+        f.send()
         worker = next_worker(server)
     with suppress(psutil.NoSuchProcess):
         until(lambda: worker.status() == psutil.STATUS_ZOMBIE, 30)

@@ -155,8 +155,8 @@ def test_a_site_refuses_what_it_cannot_run_safely(federation, file, old, new, re
     consent.add_rule(f.site, f.site.enrolments()[0], accept_no_privacy=True, days=1)
     files = standard_files(f.study.submission().plan)
     files[file] = files[file].replace(old, new)
-    with f.analyst.syft() as (client, sites):
-        submit_job(client, sites["home_1"], "other", files)
+    for client, (address,) in f.analyst.clients_for([f.site.identity.address]):
+        submit_job(client, address, "other", files)
     sync_jobs(f.site)
 
     request = request_at(f.site)

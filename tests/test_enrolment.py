@@ -123,7 +123,7 @@ def test_a_job_or_a_decision_that_the_relay_damaged_is_sent_again(federation):
     assert f.states()["home_1"][0] == "sent"
     assert submit(f.study) == 1
 
-    for repeat in (lambda: f.approve(f.site), lambda: (remind(f.study), sync_jobs(f.site))):
+    for repeat in (lambda: (remind(f.study), sync_jobs(f.site)), lambda: f.approve(f.site)):
         f.approve(f.site)
         for key in f.analyst.mailbox.waiting(DECISIONS):
             relay.delete(key)

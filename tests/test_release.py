@@ -12,9 +12,8 @@ from wattshed.datasites.release import released_so_far
 from wattshed.datasites.runner import Runner
 from wattshed.models.disaggregation.recipe import Disaggregation
 from wattshed.models.tasks import starting_weights
-from wattshed.protocol.mailbox import sender_of
 from wattshed.protocol.messages import QUERIES
-from wattshed.protocol.relay import FolderRelay
+from wattshed.protocol.relay import FolderRelay, sender_of
 from wattshed.protocol.sections import DisaggregationData
 from wattshed.protocol.tensors import to_bytes
 

@@ -275,9 +275,9 @@ def test_12_a_rule_approves_exact_standard_code_and_run_sh_never_runs(federation
     f = federation().submitted()
     consent.add_rule(f.site, f.site.enrolments()[0], accept_no_privacy=True, days=1)
     files = standard_files(f.study.submission().plan)
-    with f.analyst.syft() as (client, sites):
-        submit_job(client, sites["home_1"], "blank", files | {"main.py": files["main.py"] + "\n"})
-        submit_job(client, sites["home_1"], "extra", files | {"helper.py": "pass"})
+    for client, (address,) in f.analyst.clients_for([f.site.identity.address]):
+        submit_job(client, address, "blank", files | {"main.py": files["main.py"] + "\n"})
+        submit_job(client, address, "extra", files | {"helper.py": "pass"})
     marker = f.root / "run-sh-ran"
     script = {f"{job_folder(f, name='script')}/run.sh": f"touch {marker}"}
     propose(f, whole_job(f, "script") | script)

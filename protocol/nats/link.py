@@ -27,7 +27,9 @@ RETRY_S = (0.2, 60.0)  # the first pause, and the longest
 FAILURES = (nats.errors.Error, OSError, asyncio.TimeoutError)
 
 Result = TypeVar("Result")
+# Link tells of trouble itself, and asyncio warns of every TLS connection that the client ends.
 logging.getLogger("nats").setLevel(logging.CRITICAL)
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received" not in str(record.msg))
 
 
 class Declined(Exception):
