@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from wattshed.datasites.seal import Seal
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.sections import DELTA
 
@@ -61,11 +62,13 @@ LOCK_WAIT_S = 60
 
 class Database:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.seal = path, Seal(path.parent)
+        self._was_opened = False
 
     def create(self) -> None:
         with closing(sqlite3.connect(self.path)) as connection:
             connection.executescript(SCHEMA)
+            self.seal.renew(connection)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -83,6 +86,9 @@ class Database:
                 raise InputError(
                     f"{self.path} is damaged or from another version. Restore it, or upgrade."
                 )
+            if not self._was_opened:  # before anything is added to an older database
+                self.seal.holds(connection)
+                self._was_opened = True
             yield connection
 
     def forget_answers(self) -> None:

@@ -44,7 +44,7 @@ def _is_closed(db: sqlite3.Connection, request: Request, header: Header) -> bool
 def _permit(site: Site, db: sqlite3.Connection, query: Query) -> tuple[Request, sqlite3.Row | None]:
     header = query.header
     request = require_planned(site, request_from(db, query.analyst, header.study), query)
-    if not restoring.is_original(site, db):
+    if not site.database.seal.holds(db):
         raise Refused("restored")
     latest = db.execute(
         "SELECT round, question_sha256, members, survivors FROM answers"
@@ -88,7 +88,9 @@ def _store(db: sqlite3.Connection, request: Request, query: Query, answer: Tenso
 
 def _stored(db: sqlite3.Connection, request: Request, header: Header) -> Tensors:
     query = f"SELECT answer FROM latest_answers WHERE {OF_THIS_KIND}"
-    return from_bytes(db.execute(query, (request.number, header.kind)).fetchone()[0])
+    if (row := db.execute(query, (request.number, header.kind)).fetchone()) is None:
+        raise Refused("already_answered")  # and its owner has deleted that answer
+    return from_bytes(row[0])
 
 
 def _in_secure_sum(

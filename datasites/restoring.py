@@ -1,8 +1,5 @@
 """A site that comes from a backup releases nothing until its owner has been told the risk."""
 
-import sqlite3
-
-from wattshed.datasites.seal import Seal
 from wattshed.datasites.site import Site
 
 WARNING = (
@@ -11,27 +8,18 @@ WARNING = (
 )
 
 
-def _events(db: sqlite3.Connection) -> int:
-    counts = (f"SELECT coalesce(max(rowid), 0) FROM {table}" for table in ("receipts", "decisions"))
-    return sum(int(db.execute(query).fetchone()[0]) for query in counts)
-
-
-def is_original(site: Site, db: sqlite3.Connection) -> bool:
-    return Seal(site.folder).holds(_events(db))
-
-
 def was_restored(site: Site) -> bool:
     with site.database.transaction() as db:
-        return not is_original(site, db)
+        return not site.database.seal.holds(db)
 
 
 def mark(site: Site) -> None:
     """Once a charge or revocation is committed, so that no older database passes for this one."""
     with site.database.transaction() as db:
-        if is_original(site, db):
-            Seal(site.folder).renew(_events(db))
+        if site.database.seal.holds(db):
+            site.database.seal.renew(db)
 
 
 def confirm(site: Site) -> None:
     with site.database.transaction() as db:
-        Seal(site.folder).renew(_events(db))
+        site.database.seal.renew(db)

@@ -6,6 +6,7 @@ database falls short of. A snapshot of a whole disk keeps both, and goes unnotic
 
 import json
 import os
+import sqlite3
 import time
 from pathlib import Path
 
@@ -17,11 +18,17 @@ SLACK_S = 0.5
 TRIES = 5
 
 
+def _events(db: sqlite3.Connection) -> int:
+    counts = (f"SELECT coalesce(max(rowid), 0) FROM {table}" for table in ("receipts", "decisions"))
+    return sum(int(db.execute(query).fetchone()[0]) for query in counts)
+
+
 class Seal:
     def __init__(self, folder: Path) -> None:
         self._path = folder / SEAL_FILE
 
-    def renew(self, events: int) -> None:
+    def renew(self, db: sqlite3.Connection) -> None:
+        events = _events(db)
         descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, OWNER_ONLY)
         try:
             changed_s = time.time()
@@ -34,10 +41,14 @@ class Seal:
         finally:
             os.close(descriptor)
 
-    def holds(self, events: int) -> bool:
+    def holds(self, db: sqlite3.Connection) -> bool:
+        """Once it fails it is broken for good, since new events would make up the count."""
         try:
             sealed = json.loads(self._path.read_bytes())
             in_time = abs(self._path.stat().st_ctime - sealed["changed_s"]) < SLACK_S
-            return bool(in_time and sealed["events"] <= events)
+            if in_time and sealed["events"] <= _events(db):
+                return True
         except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return False
+            pass
+        self._path.unlink(missing_ok=True)
+        return False

@@ -14,7 +14,6 @@ from filelock import FileLock
 
 from wattshed.datasites.database import Database
 from wattshed.datasites.receipts import write_receipt
-from wattshed.datasites.seal import Seal
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, require_empty, write_whole
 from wattshed.protocol.invitation import (
@@ -91,7 +90,6 @@ class Site:
         folder.chmod(0o700)
         Identity.create(folder / "keys.json")
         Database(folder / "site.db").create()
-        Seal(folder).renew(0)
         Settings(name=folder.resolve().name, timezone=zone.key).save(folder / SETTINGS_FILE)
         return cls(folder)
 

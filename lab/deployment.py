@@ -91,7 +91,7 @@ def deployed(root: Path, homes: Sequence[Path]) -> Iterator[Deployment]:
         def disk(name: str) -> Path:
             (folder := root / name).mkdir(parents=True)
             subprocess.run(["mount", "-t", "tmpfs", "-o", DISK, name, folder], check=True)
-            stack.callback(subprocess.run, ["umount", "--lazy", folder], check=False)
+            stack.callback(lambda: subprocess.run(["umount", "--lazy", folder], check=False))
             return folder
 
         def party(name: str) -> Party:

@@ -40,6 +40,7 @@ from wattshed.protocol.text import Line, format_mismatch
 SETTINGS_FILE = "analyst.json"
 RELAY_KEY_FILE = "relay.key"
 PEERS_AT_ONCE = 50  # Syft's work for each peer grows with their number
+MOST_REVOKED = 4000  # that fit in one message. Older credentials have no slot to open
 LABEL = re.compile(r"\w[^/\\\x00-\x1f]{0,99}")
 
 
@@ -64,7 +65,7 @@ def _require_free(roster: Roster, label: str) -> None:
             f"{label!r} cannot be a site's label. "
             "Start it with a letter or a digit, and use no slash."
         )
-    if label in roster.gone or (label in roster.sites and roster.sites[label].address):
+    if roster.is_spent(label) or (label in roster.sites and roster.sites[label].address):
         raise InputError(f"A site has already joined as {label}. Choose another --label.")
 
 
@@ -148,11 +149,13 @@ class Analyst:
         with self._changing_roster() as roster:
             for label in filter(None, labels):
                 _require_free(roster, label)
-            taken = {*roster.sites, *roster.gone, *labels}
-            numbered = (name for number in count(1) if (name := f"site-{number}") not in taken)
-            named = [label or next(numbered) for label in labels]
-            self._shut_out(roster, [label for label in named if label in roster.sites])
-            return [(label, self._invitation(roster, label)) for label in named]
+            numbered = (f"site-{number}" for number in count(1))
+            free = (name for name in numbered if roster.is_new(name) and name not in labels)
+            named = [label or next(free) for label in labels]
+            roster.to_clear += [roster.sites.pop(label) for label in named if label in roster.sites]
+            invitations = [(label, self._invitation(roster, label)) for label in named]
+        self._clear()
+        return invitations
 
     def _invitation(self, roster: Roster, label: str) -> Invitation:
         gate, address = self._gate, self.mailbox.address
@@ -173,37 +176,39 @@ class Analyst:
         roster.sites[label] = site
         return invitation
 
-    def _shut_out(self, roster: Roster, labels: Collection[str]) -> None:
-        """Takes them off the roster, with their credentials, messages, keys and jobs."""
-        mailbox, sites = self.mailbox, [roster.sites.pop(label) for label in labels]
-        for site in sites:
-            mailbox.relay.delete(marker_key(mailbox.address, site.credential_sha256))
-            if site.address:
-                for box in (JOBS, QUERIES, REMINDERS):
-                    mailbox.discard_all(site.address, box, mailbox.address)
-                for box in (DATASETS, DECISIONS):
-                    mailbox.discard_all(mailbox.address, box, site.address)
-                mailbox.unpin(site.address)
-                forget_jobs(self.syft_box, site.address, None)
-        if self._gate and sites:
-            roster.withdrawn_users += [site.user for site in sites if site.user]
-            self._gate.relay.reach(roster.slots())
-            self._gate.withdraw([one.slot for one in sites if one.slot], roster.withdrawn_users)
+    def _clear(self) -> None:
+        """The credentials, messages, keys and jobs of those struck off. It may be run again."""
+        if not self.roster().to_clear:
+            return
+        mailbox = self.mailbox
+        with self._changing_roster() as roster:
+            sites, roster.to_clear = roster.to_clear, []
+            for address in {one.address for one in sites if one.address} - {
+                *roster.enrolled.values()
+            }:
+                for box in () if self._gate else (JOBS, QUERIES, REMINDERS):
+                    mailbox.discard_all(address, box, mailbox.address)
+                for box in () if self._gate else (DATASETS, DECISIONS):
+                    mailbox.discard_all(mailbox.address, box, address)
+                mailbox.unpin(address)
+                forget_jobs(self.syft_box, address, None)
+            if self._gate:
+                users = [*roster.withdrawn_users, *(one.user for one in sites if one.user)]
+                roster.withdrawn_users = users[-MOST_REVOKED:]
+                self._gate.withdraw([one.slot for one in sites if one.slot], roster.withdrawn_users)
+            for site in () if self._gate else sites:
+                mailbox.relay.delete(marker_key(mailbox.address, site.credential_sha256))
 
-    def withdraw(self, labels: Collection[str], why: str | None = "withdrawn") -> None:
-        """With no `why`, not even the label is kept."""
+    def withdraw(self, labels: Collection[str], how: str | None = "withdrawn") -> None:
         self.enrolled()
         with self._changing_roster() as roster:
             if unknown := set(labels) - roster.sites.keys() - roster.gone.keys():
                 raise InputError(
                     f"No site is labelled {min(unknown)!r}. See `wattshed study status`."
                 )
-            self._shut_out(roster, roster.sites.keys() & labels)
-            roster.gone = {
-                label: how
-                for label, how in (roster.gone | dict.fromkeys(labels, why)).items()
-                if how
-            }
+            for label in set(labels):
+                roster.strike_off(label, how)
+        self._clear()
 
     def _admit(self, roster: Roster) -> list[str]:
         """Enrol each site that proves it holds an unused invitation. Returns the letters read."""
@@ -228,30 +233,27 @@ class Analyst:
                 self.mailbox.set_aside(key, cause)
         return read
 
-    def _see_off(self, roster: Roster) -> None:
+    def _see_off(self, roster: Roster) -> list[str]:
+        """Returns the letters read."""
         labels = {address: label for label, address in roster.enrolled.items()}
-        leaving = set()
-        for key in self.mailbox.waiting(LEAVES):
+        for key in (keys := self.mailbox.waiting(LEAVES)):
             with suppress(ValueError, KeyError):
-                if self.mailbox.read(key) == leaving_letter(
-                    roster.sites[labels[sender_of(key)]].credential_sha256
-                ):
-                    leaving.add(labels[sender_of(key)])
-            self.mailbox.discard(key)
-        self._shut_out(roster, leaving)
-        roster.gone |= dict.fromkeys(leaving, "left")
+                site = roster.sites[label := labels[sender_of(key)]]
+                if self.mailbox.read(key) == leaving_letter(site.credential_sha256):
+                    roster.strike_off(label, "left")
+        return keys
 
     def enrolled(self) -> dict[str, str]:
         """Addresses by label, with sites that have only just joined and without those that left."""
         self.roster()
-        if self.mailbox.waiting(LEAVES):
+        if self.mailbox.waiting(JOINS) or self.mailbox.waiting(LEAVES):
             with self._changing_roster() as roster:
+                # One may have joined and then left, and another left and then joined anew.
                 self._see_off(roster)
-        if self.mailbox.waiting(JOINS):
-            with self._changing_roster() as roster:
-                read = self._admit(roster)
+                read = self._admit(roster) + self._see_off(roster)
             for key in read:
                 self.mailbox.discard(key)
+        self._clear()
         return self.roster().enrolled
 
     @property
@@ -266,10 +268,15 @@ class Analyst:
                 yield client, some
 
     @contextmanager
-    def syft(self) -> Iterator[tuple[Client, dict[str, str]]]:
+    def syft(self, *, syncing: bool = True) -> Iterator[tuple[Client, dict[str, str]]]:
         """A client that can read what all sites have said so far, and their addresses by label."""
-        sites = self.enrolled()
-        for client, _ in self.clients_for(sorted(with_news(self.mailbox) & {*sites.values()})):
-            client.sync()
+        sites = self.enrolled() if syncing else self.roster().enrolled
+        if syncing:
+            addresses = set(sites.values())
+            for key in self.mailbox.waiting(DECISIONS):
+                if sender_of(key) not in addresses:
+                    self.mailbox.discard(key)
+            for client, _ in self.clients_for(sorted(with_news(self.mailbox) & addresses)):
+                client.sync()
         with open_client(self.mailbox, self.folder / "syft", [], owner=False) as client:
             yield client, sites

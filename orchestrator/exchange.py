@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby, islice
 
 from wattshed.orchestrator.progress import Awaiting
 from wattshed.orchestrator.questions import Question
@@ -36,6 +37,11 @@ class _Awaited:
     key: str | None = None  # none while it could not be sent
     sent: int = 0
     seems_lost: bool = False
+
+
+def _fairly(keys: list[str]) -> Iterator[str]:
+    """A few from each site, so that one's flood holds up neither the others nor the deadline."""
+    return (key for _, its in groupby(keys, sender_of) for key in islice(its, MOST_SENDS))
 
 
 class Exchange:
@@ -98,7 +104,7 @@ class Exchange:
                 self._publish(header, awaited, end - now)
                 look_at = time.monotonic() + LOOK_S * (1 + len(awaited) / 200)
             self.mailbox.wait(box, min(end, look_at) - now)
-            for key in self.mailbox.waiting(box):
+            for key in _fairly(self.mailbox.waiting(box)):
                 if (answer := self._take(key, header, awaited)) is not None:
                     answered += not isinstance(answer, str)
                     yield self._labels[sender_of(key)], answer
@@ -146,7 +152,7 @@ class Exchange:
                 one.key = self.mailbox.send(
                     address, QUERIES, message, f"{header.study}_{time.time_ns()}"
                 )
-            except OSError as cause:
+            except (OSError, ValueError) as cause:  # or it has just been withdrawn
                 self._tell(header, address, f"could not be asked: {cause}")
                 if not may_pass(cause):
                     del awaited[address]

@@ -15,7 +15,7 @@ from wattshed.protocol.files import only_process
 from wattshed.protocol.syft.connection import DECISIONS
 
 PAUSE_S = (0.5, 600.0)
-REMIND_AFTER_S = 5.0
+REMIND_S = (5.0, 6 * 3600.0)
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +34,15 @@ def see_through(study: Study, on_round: OnRound, *, wait: bool) -> Results:
     """Once begun, it outlasts a lost relay or a full disk. With `wait`, also a lack of sites."""
     if not wait:
         study.analyst.enrolled()  # a relay that is away from the start is more likely a mistake
-    backoff, reached, said, pause_s = Backoff(*PAUSE_S), None, "", 0.0
+    backoff, reached, said, reminders = Backoff(*PAUSE_S), None, "", Backoff(*REMIND_S)
+    remind_at = time.monotonic() + reminders.next_s()
     with only_process(study.folder / "wait.lock", study.busy_message):
         while True:
+            if reminding := time.monotonic() > remind_at:
+                remind_at = time.monotonic() + reminders.next_s()
             try:
                 if wait:
-                    return _try(study, on_round, reminding=pause_s > REMIND_AFTER_S)
+                    return _try(study, on_round, reminding=reminding)
                 return run_study(study, on_round)
             except Exception as cause:
                 lacks_sites = isinstance(cause, NotEnoughSites)

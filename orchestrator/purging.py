@@ -1,5 +1,6 @@
 """Deleting what a study holds on single sites. What is summed over them stays."""
 
+import re
 import secrets
 from collections.abc import Collection, Mapping
 from typing import TypeVar
@@ -9,8 +10,10 @@ from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import write_whole
 from wattshed.protocol.messages import QUERIES, replies_box
 from wattshed.protocol.receipts import Received
+from wattshed.protocol.relay import sender_of
 from wattshed.protocol.syft.submitter import forget_jobs
 
+PSEUDONYM = re.compile("purged-[0-9a-f]{8}")
 Value = TypeVar("Value")
 
 
@@ -28,7 +31,8 @@ def _labels_in(study: Study) -> set[str]:
         *progress.onlookers,
     }
     labels |= {label for period in (clusters.periods if clusters else ()) for label in period.sites}
-    return (labels | {*(study.settings.earlier_clusters or ())}) - {""}
+    labels |= {*(study.settings.earlier_clusters or ())}
+    return {label for label in labels if label and not PSEUDONYM.fullmatch(label)}
 
 
 def _purge_records(study: Study, labels: Collection[str]) -> None:
@@ -36,14 +40,20 @@ def _purge_records(study: Study, labels: Collection[str]) -> None:
     names = {label: f"purged-{secrets.token_hex(4)}" for label in labels}
 
     def renamed(some: list[str]) -> list[str]:
-        return sorted(names.get(label, label) for label in some)
+        return [names.get(label, label) for label in some]
 
     progress = study.progress()
     progress.holders = {names.get(label, label): n for label, n in progress.holders.items()}
     progress.finished, progress.scored = renamed(progress.finished), renamed(progress.scored)
     progress.onlookers, progress.notices = renamed(progress.onlookers), []
     progress.openings = {
-        kind: (number, [one for one in openings if names.keys().isdisjoint(one.members)])
+        kind: (
+            number,
+            [
+                one._replace(members=renamed(one.members), survivors=renamed(one.survivors))
+                for one in openings
+            ],
+        )
         for kind, (number, openings) in progress.openings.items()
     }
     study.save(progress)
@@ -64,17 +74,20 @@ def _purge_records(study: Study, labels: Collection[str]) -> None:
         (study.folder / "invitations" / f"{label}.invitation").unlink(missing_ok=True)
 
 
-def _purge_traffic(study: Study, staying: Collection[str], going: Collection[str]) -> None:
-    """Of all addresses but those `staying`, since those of sites that have left are not known."""
+def _purge_traffic(study: Study, going: set[str], *, of_all: bool) -> None:
     analyst, mailbox = study.analyst, study.analyst.mailbox
-    lines = [one for one in study.recorded_lines() if _sender_in(one) in staying]
+    lines = [one for one in study.recorded_lines() if not of_all and _sender_in(one) not in going]
     write_whole(study.folder / RECORD_FILE, b"\n".join(lines))
+    study.save_awaited(None)
     if submission := study.submission():
+        for key in mailbox.waiting(replies_box(submission.name)):
+            if of_all or sender_of(key) in going:
+                mailbox.discard(key)
         for address in going:
             mailbox.discard_all(address, QUERIES, f"{mailbox.address}_{submission.name}_")
-            mailbox.discard_all(mailbox.address, replies_box(submission.name), address)
             forget_jobs(analyst.syft_box, address, submission.name)
-        submission.sent_to = [one for one in submission.sent_to if one in staying]
+        submission.sent_to = [one for one in submission.sent_to if not of_all and one not in going]
+        submission.purged += map(submission.mark_of, going)
         study.save(submission)
 
 
@@ -92,11 +105,12 @@ def purge(study: Study, labels: Collection[str] | None, *, keep_enrolment: bool)
         enrolled, known = analyst.enrolled(), _labels_in(study)
         if unknown := set(labels or ()) - known:
             raise InputError(f"No site is labelled {min(unknown)!r}. See `wattshed study status`.")
-        labels = set(labels or known)
-        staying = set(_without(labels, enrolled).values())
-        _purge_traffic(study, staying, set(enrolled.values()) - staying)
+        of_all, labels, roster = not labels, set(labels or known), analyst.roster()
+        addresses = enrolled | {
+            label: one.address for label, one in roster.gone.items() if one.address
+        }
+        _purge_traffic(study, {addresses[one] for one in labels & addresses.keys()}, of_all=of_all)
         _purge_records(study, labels)
         if not keep_enrolment:
-            roster = analyst.roster()
-            analyst.withdraw(labels & {*roster.sites, *roster.gone}, why=None)
+            analyst.withdraw(labels & {*roster.sites, *roster.gone}, how=None)
     return len(labels)

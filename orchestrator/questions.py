@@ -33,6 +33,7 @@ class Total:
     sums: dict[int, Tensors] = field(default_factory=dict)  # by cluster
     answered: list[str] = field(default_factory=list)  # the sites that are in the sums
     heard: set[str] = field(default_factory=set)  # those, and any whose sum stayed shut
+    has_lost_sum: bool = False  # one that was being opened, and now never can be
     refused: dict[str, Refusal] = field(default_factory=dict)
 
     def add(self, clusters: list[int], tensors: Tensors, labels: list[str]) -> None:

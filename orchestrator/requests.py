@@ -47,7 +47,11 @@ def _send_to_new_sites(study: Study, sites: dict[str, str]) -> int:
     submission = study.submission()
     assert submission is not None
     had_it = set(submission.sent_to)
-    labels = {address: label for label, address in sites.items() if address not in had_it}
+    labels = {
+        address: label
+        for label, address in sites.items()
+        if address not in had_it and not submission.is_closed_to(address)
+    }
     for client, addresses in study.analyst.clients_for(list(labels)):
         for address in addresses:
             try:
@@ -68,9 +72,10 @@ def _forget_lost(study: Study, submission: Submission, client: Client) -> None:
 
 def remind(study: Study) -> None:
     """A job or a decision may have been lost on its way. Sites that seem undecided are asked."""
-    mailbox = study.analyst.mailbox
+    mailbox, submission = study.analyst.mailbox, study.submission()
+    assert submission is not None
     with study.analyst.syft() as (client, _):
-        _forget_lost(study, submitted(study), client)
+        _forget_lost(study, submission, client)
     for site in site_statuses(study, submit_to_new=True):
         if site.address and site.state in ("sent", "waiting"):
             with suppress(OSError):
@@ -129,10 +134,13 @@ def submitted(study: Study) -> Submission:
     return submission
 
 
-def site_statuses(study: Study, *, submit_to_new: bool = False) -> list[SiteStatus]:
+def site_statuses(
+    study: Study, *, submit_to_new: bool = False, syncing: bool = True
+) -> list[SiteStatus]:
+    """Without `syncing`, as they were last heard."""
     if submit_to_new:
         _send_to_new_sites(study, study.analyst.enrolled())
-    with study.analyst.syft() as (client, sites):
+    with study.analyst.syft(syncing=syncing) as (client, sites):
         submission = study.submission()
         sent = set(submission.sent_to if submission else ())
 
@@ -146,5 +154,5 @@ def site_statuses(study: Study, *, submit_to_new: bool = False) -> list[SiteStat
             return SiteStatus(label, address, standing.state, standing.reason, columns)
 
         roster = study.analyst.roster()
-        gone = [SiteStatus(label, None, how) for label, how in roster.gone.items()]
+        gone = [SiteStatus(label, None, one.how) for label, one in roster.gone.items()]
         return [*map(status, roster.sites), *gone]

@@ -167,11 +167,14 @@ class Rounds:
 
     def _is_much_worse(self, record: Round) -> bool:
         """Than the last round that was kept, and than the trivial baseline."""
-        kept = (
-            one.validation_error for one in reversed(self.progress.rounds) if not one.rolled_back
-        )
-        before = next(filter(None, kept), None)
-        return before is not None and (record.validation_error or 0) > max(MUCH_WORSE * before, 1)
+        rounds = self.progress.rounds
+        kept = (one for one in reversed(rounds) if one.validation_error and not one.rolled_back)
+        if (before := next(kept, None)) is None:
+            return False
+        # Other sites may just be harder, which one more round shows.
+        if before.validated_by != record.validated_by and rounds[-1].rolled_back:
+            return False
+        return (record.validation_error or 0) > max(MUCH_WORSE * (before.validation_error or 0), 1)
 
     def _roll_back(self, record: Round, models: Models) -> None:
         record.rolled_back = True
@@ -204,7 +207,7 @@ class Rounds:
             if len(total.answered) >= quorum:
                 return _count(groups), total
             self.engine.next_attempt()
-        if self.progress.openings_of("train", number) and total.heard:
+        if self.progress.openings_of("train", number) and (total.heard or total.has_lost_sum):
             raise SumLost
         raise ShortOfQuorum(
             f"Round {number} fell short of its quorum of {quorum} sites {ATTEMPTS} times. See "

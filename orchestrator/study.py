@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from wattshed.models.answers import AnyScores
 from wattshed.orchestrator.analyst import Analyst, is_analyst
@@ -25,7 +25,7 @@ from wattshed.protocol.files import (
     write_whole,
 )
 from wattshed.protocol.plan import AnyPlan
-from wattshed.protocol.receipts import Received
+from wattshed.protocol.receipts import Received, sha256
 from wattshed.protocol.request import Files, StudyName, digest_of, runnable_plan
 from wattshed.protocol.sections import Budget
 from wattshed.protocol.tensors import flattened, from_bytes, to_bytes, under
@@ -47,6 +47,13 @@ class Submission(Record):
     name: StudyName
     files: Files
     sent_to: list[str]
+    purged: list[str] = Field(default_factory=list)  # hashes, so that none is scored twice
+
+    def mark_of(self, address: str) -> str:
+        return sha256(f"{self.name} {address}".encode())[:16]
+
+    def is_closed_to(self, address: str) -> bool:
+        return self.mark_of(address) in self.purged
 
     @property
     def digest(self) -> str:

@@ -157,7 +157,10 @@ class Summing:
     ) -> None:
         begun = [one for one in begun if self.asked.keys() & one.survivors]
         free = self.asked.keys() - {label for one in begun for label in one.survivors}
-        groups = self._masked([*(self._group(*one) for one in begun), *self._groups(free)])
+        # A member that has left took its key with it.
+        intact = [one for one in begun if self.keys.keys() >= set(one.members)]
+        self._total.has_lost_sum = len(intact) < len(begun)
+        groups = self._masked([*(self._group(*one) for one in intact), *self._groups(free)])
         groups = self._with_the_stranded(groups)
         if sum(len(group.survivors) for group in groups) < fewest:
             return

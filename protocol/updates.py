@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wattshed.protocol.tensors import Shapes, Tensors
+from wattshed.protocol.tensors import Shapes, Tensors, under
 
 
 def update_shapes(weights: Shapes, *, with_loss: bool) -> Shapes:
@@ -37,6 +37,10 @@ def flaw_in_sizes(update: Tensors) -> str | None:
     sizes = [size for name, size in update.items() if name.startswith("size/")]
     if update["size"] < 1 or any(size != 0 and not 1 <= size <= update["size"] for size in sizes):
         return "holds an impossible data size"
+    if any(
+        update[f"change/{name}"].any() for name, size in under("size", update).items() if not size
+    ):
+        return "changes weights that it has no data for"
     return None
 
 

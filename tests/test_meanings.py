@@ -68,6 +68,18 @@ TRAPS = {
         0,
     ),
     "a daily total beside": (table({"Usage kWh": DAY, "Usage sum kWh": [24] + [None] * 23}), 24, 0),
+    "units that differ by cell": (table({"Grid": ["500 W", "-1.5 kW", "2 kW"]}), 2.5, 1.5),
+    "export above zero": (table({"Grid (kW)": SUN - KWH, "PV (kW)": SUN}), 2.5, 4.5),
+    "routes": (
+        table(
+            {
+                f"{one} (kWh)": KWH
+                for one in ("PV to Grid", "Grid to Home", "Grid to Battery", "PV to Home")
+            }
+        ),
+        12,
+        6,
+    ),
     "durations": (table({"Duration (min)": [30] * 6, "kW": KWH}), 3, 0),
     "steady use": (table({"Usage (kWh)": [0.75] * 24}), 18, 0),
     "rising use": (table({"Usage (kWh)": [0.1, 0.2, 0.3, 0.4]}), 1, 0),
@@ -261,6 +273,7 @@ PARIS_AUTUMN = times(6, "2025-10-26", zone="Europe/Paris")
             {"columns": ["total"]},
             12,
         ),
+        (long("Category", {"GC": KWH, "GG": SUN}), "--column", {"columns": ["GC"]}, 6),
         (table({"Export kWh": KWH}), "--column", {"columns": ["Export kWh"]}, 6),
         (table({"Wh": ["1.500", "900", "600"]}, sep=";"), "--decimal", {"decimal": "comma"}, 3),
     ],

@@ -3,6 +3,7 @@
 import errno
 import json
 import socket
+import sys
 import threading
 
 import numpy as np
@@ -16,6 +17,7 @@ from wattshed.orchestrator.analyst import Analyst
 from wattshed.protocol.errors import InputError, RelayAway
 from wattshed.protocol.nats import link
 from wattshed.protocol.nats.access import AnalystKey
+from wattshed.protocol.nats.gate import Gate
 from wattshed.protocol.nats.relay import PIECE_BYTES
 from wattshed.protocol.relay import open_relay
 
@@ -108,6 +110,26 @@ def test_a_withdrawn_credential_stops_working_for_good(analyst, server):
         open_relay("", login).list("a/box")
     eventually(stays.publish_key)
     assert list(eventually(analyst.enrolled)) == ["b"]
+
+
+def test_a_withdrawal_that_is_cut_short_is_finished_later(analyst, monkeypatch):
+    gone, _ = joined(analyst, "a")
+    with monkeypatch.context() as patch:
+        patch.setattr(Gate, "withdraw", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            analyst.withdraw(["a"])
+    assert analyst.enrolled() == {}
+    with pytest.raises(RelayAway):
+        gone.publish_key()
+
+
+def test_a_message_with_absurd_headers_is_only_a_damaged_message(analyst):
+    mailbox, login = joined(analyst, "a")
+    key, connection = f"{analyst.mailbox.address}/replies/{mailbox.address}_1", link.Link(login)
+    subject = f"{login.slot}.{key.replace('.', '~')}.head"
+    connection.run(lambda: connection.call(subject, data=b"x", Batch="1" * 9000, Pieces="2"))
+    assert analyst.mailbox.wait("replies", 30)
+    assert analyst.mailbox.relay.get(key) == b"x"
 
 
 def test_messages_outlast_a_killed_server_and_both_sides_reconnect(analyst, server):

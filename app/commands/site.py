@@ -149,7 +149,7 @@ def leave(
 
     enrolment = (site := _site(folder)).enrolment(analyst)
     told = leaving.leave(site, enrolment)
-    print(f"Left {enrolment}." + " The relay is away, so tell them yourself." * (not told))
+    print(f"Left {enrolment}." + " The relay is away: ask them to withdraw you." * (not told))
 
 
 @app.command("confirm-restore")

@@ -1,5 +1,6 @@
 """The analyst's commands."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from wattshed.app.commands.options import (
     require_apart,
     require_consent,
 )
-from wattshed.protocol.errors import InputError
+from wattshed.protocol.errors import InputError, RelayAway
 
 app = typer.Typer(help="For analysts: plan, run and report a study.", no_args_is_help=True)
 
@@ -177,7 +178,12 @@ def status(folder: StudyFolder) -> None:
     from wattshed.orchestrator.study import Study
 
     study = Study(folder)
-    print_status(study, site_statuses(study))
+    try:
+        sites = site_statuses(study)
+    except RelayAway as cause:
+        print(f"{cause} This is what was last heard.", file=sys.stderr)
+        sites = site_statuses(study, syncing=False)
+    print_status(study, sites)
 
 
 @app.command()

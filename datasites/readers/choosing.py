@@ -17,6 +17,7 @@ from wattshed.datasites.readers.rivals import (
     listed,
     with_tariffs,
 )
+from wattshed.datasites.readers.routes import by_their_ends
 from wattshed.datasites.readers.vocabulary import plain
 from wattshed.datasites.readings import EXPORT, MAINS, SUPPLIES
 
@@ -166,7 +167,7 @@ def choose(channels: list[Channel], answers: Answers) -> list[Pick]:
         Pick(one, one.column, None) for one in free if one.column and one.column not in settled
     ]
     by_role: ByRole = defaultdict(list)
-    for one in with_tariffs([one for one in free if not one.column]):
+    for one in with_tariffs(by_their_ends([one for one in free if not one.column])):
         by_role[one.meaning.role].append(one)
     if MAINS not in settled and not any(one.column == MAINS for one in channels):
         picks += [Pick(one, MAINS, one.meaning.part) for one in _mains(by_role)]

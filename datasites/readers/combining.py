@@ -65,6 +65,15 @@ def _is_load(columns: Tensors) -> bool:
     return bool(np.mean(np.abs(spare_w - columns[EXPORT])[sunny] <= 4 * little_w) >= 0.5)
 
 
+def _is_reversed(columns: Tensors) -> bool:
+    """No home exports in the dark and imports in full sun."""
+    known = np.isfinite(columns[MAINS] + columns[SOLAR])
+    grid_w, solar_w = columns[MAINS][known], columns[SOLAR][known]
+    top_w = solar_w.max(initial=0)
+    dark_w, sunny_w = grid_w[solar_w <= top_w / 50], grid_w[solar_w > top_w / 2]
+    return bool(dark_w.sum() <= 0 < sunny_w.sum() and (grid_w < 0).any() and len(dark_w))
+
+
 def _net_w(import_w: Array, export_w: Array) -> Array:
     """Some files give only the direction in which power flowed, and leave the other blank."""
     exporting = export_w > 0
@@ -107,6 +116,10 @@ def readings_of(meter: Meter) -> Readings:
             del columns[name]
         elif not _is_ours(name, its) and name not in CONDITIONS:
             notes.assume(f"{name.removesuffix('_w')} is {' + '.join(one[:60] for one in its)}")
+    reversible = SOLAR in columns and all(one.may_be_reversed for one in meter.mains)
+    if reversible and _is_reversed(columns):
+        columns[MAINS] = 0.0 - columns[MAINS]
+        notes.assume(f"{listed(labels[MAINS])} rises with the sun, so above zero it is export")
     if SOLAR in columns and all(one.may_be_load for one in meter.mains) and _is_load(columns):
         columns[MAINS] = columns[MAINS] - _supplied_w(columns)
         notes.assume(

@@ -163,6 +163,7 @@ def _telling(keys: list[Key], times_s: Array) -> list[Key]:
             nameless = (
                 all(one.role in (Role.UNKNOWN, Role.BARE) for one in meanings) and not tariffs
             )
+            nameless &= not words.KIND.search(key.name)
             chosen.append(key._replace(tells="meter" if nameless else "flow"))
     return chosen
 

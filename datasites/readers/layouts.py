@@ -34,6 +34,7 @@ LAYOUTS = (
         only="([abc] )?total act (ret )?energy",
     ),
     Layout("Enphase", ("energy produced k?wh", "energy consumed k?wh"), generation_is_solar=True),
+    Layout("eGauge", ("use kwh?", "gen kwh?"), generation_is_solar=True),
     Layout("Sense", ("device id", "name", "avg wattage"), only="name|kwh"),
     Layout("EDF", ("date et heure de releve.*",), "Europe/Paris", stamps="end", day_first=True),
     Layout("Enedis", ("horodate", "valeur"), "Europe/Paris", stamps="end", day_first=True),

@@ -111,7 +111,8 @@ def _part(text: str, strange: str) -> Part | None:
 @lru_cache(maxsize=4096)
 def meaning_of(label: str) -> Meaning:
     text = plain(label)
-    appliance = next((name for name, one in words.APPLIANCES.items() if one.search(text)), "")
+    unnumbered = re.sub(r"\d", " ", text)
+    appliance = next((name for name, one in words.APPLIANCES.items() if one.search(unnumbered)), "")
     role, strange, unit = _role(text, appliance), _strange(text), unit_in(text)
     if (part := _part(text, strange)) and len(strange) == 1:
         strange = ""

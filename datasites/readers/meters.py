@@ -24,6 +24,7 @@ class Flow(NamedTuple):
     spans: Spans
     label: str
     may_be_load: bool = False  # the home's use, of which solar supplies a share
+    may_be_reversed: bool = False  # the grid, with no word on which way is positive
     is_share: bool = False  # a phase, or a tariff's register
 
 
@@ -80,6 +81,7 @@ def _flow(pick: Pick, spans: Spans, notes: Notes, *, is_register: bool) -> Flow:
         spans if sign > 0 else spans._replace(values=0.0 - spans.values),
         channel.label,
         may_be_load=channel.meaning.role == Role.USE and not (pick.told or channel.column),
+        may_be_reversed=channel.meaning.role in (Role.GRID, Role.NET) and not channel.column,
         is_share=kind == "phase" or (kind == "tariff" and is_register),
     )
 

@@ -17,6 +17,7 @@ UNKNOWN = (
 )
 SPACING = r"[\s'\x{2019}=\x22\x{200b}\x{feff}]"
 UNIT = r"[km]?wh?$"
+PREFIXES = {"w": 1, "k": 1e3, "m": 1e6}
 THOUSANDS = {".": ",", ",": "."}
 SAMPLES = 2000
 
@@ -101,15 +102,24 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str) -> Numbers:
     odd = pc.invert(simple)
     encoded = pc.dictionary_encode(cells.filter(odd).combine_chunks())
     tidy = _tidy(encoded.dictionary)
-    units = pc.unique(pc.extract_regex(tidy, rf"\d(?P<unit>{UNIT})").drop_null().field("unit"))
+    written = pc.struct_field(pc.extract_regex(tidy, rf"\d(?P<unit>{UNIT})"), 0)
+    units = {unit.lstrip("km") for unit in pc.unique(written).drop_null().to_pylist()}
     tidy = _without_unit(tidy) if len(units) == 1 else tidy
     fits = pc.fill_null(_fits(tidy, decimal), True)
     tidy = pc.replace_substring(pc.if_else(fits, tidy, None), THOUSANDS[decimal], "")
     rows, which = np.flatnonzero(odd), np.asarray(encoded.indices)
     values[rows] = _as_floats(pc.replace_substring(tidy, ",", "."))[which]
+    unit = None
+    if len(units) == 1:  # each cell may have its own prefix
+        prefixes = pc.utf8_slice_codeunits(written.fill_null(""), 0, 1).to_pylist()
+        usual = next(filter(None, prefixes))
+        values[rows] *= np.array([PREFIXES[one or usual] / PREFIXES[usual] for one in prefixes])[
+            which
+        ]
+        unit = usual.removesuffix("w") + units.pop()
     misfits = np.zeros(len(values), bool)
     misfits[rows] = ~np.asarray(fits)[which]
-    return Numbers(values, misfits, units[0].as_py() if len(units) == 1 else None)
+    return Numbers(values, misfits, unit)
 
 
 def misfit_message(label: str, cell: str) -> str:

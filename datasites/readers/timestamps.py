@@ -153,7 +153,7 @@ def _days_s(dates: list[str], day_first: DayFirst, *, whole_days: bool) -> Array
 
 
 def offset_s(zone: str) -> float:
-    if not (zone := zone.strip("() ")):
+    if (zone := zone.strip("() ")) in ("", "dst"):
         return np.nan
     if zone in OFFSETS_H:
         return OFFSETS_H[zone] * HOUR_S

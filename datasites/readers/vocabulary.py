@@ -25,7 +25,7 @@ def plain(text: str) -> str:
 
 _OBIS = r"(?<![\d.])(?:1-\d+:)?"
 _SIGNS = (
-    (r"[$€£¢]|(?:\b(?:p|ct?)\W*/|\bper\b|\bpro\b)\W*kwh", " cost "),
+    (r"[$€£¢]|(?:\b(?:p|ct?)\W*/|(?<![a-z])(?:per|pro))[\W_]*kwh", " cost "),
     (r"(?<![a-z])(k|kilo|m|mega)[\W_]*(?=w(?:h|atts?)?(?![a-z]))", r" \1"),
     (r"%", " percent "),
     (r"°", " degrees "),
@@ -68,7 +68,7 @@ NOT_ELECTRICITY = _any(
     r"(?:import|export|unit) rate(?! ?\d)(?!.*\bk?wh?\b), current$(?<!^current), duration",
     r"forecast\w*, predict\w*, prognose, prevision, yesterday, previous, vorjahr",
     r"self consum\w*, eigen\w*, auto ?cons\w*, zelfverbruik, direct(?:ly)?, direkt\w*",
-    r"restnetz\w*, anteil, gutschrift, credit, \w*verlust\w*, loss(?:es)?",
+    r"intensity, restnetz\w*, anteil, gutschrift, credit, \w*verlust\w*, loss(?:es)?",
     r"average (?:house\w*|home|customer), similar, neighbou?r\w*, typical, benchmark, vergleich\w*",
 )
 OTHER_FUEL = _any(r"\w*gas\w*, gaz, water, \w*wasser, eau, agua, m3, therms?, ccf, gj, litres?")
@@ -85,8 +85,8 @@ EXPORT = _any(
 IMPORT = _any(
     r"import\w*, off ?take, \w*bezug\w*, bezogen\w*, \w*afname, (?:ge)?lever\w*, prelev\w*",
     r"vom netz, positive active",
-    r"soutir\w*, from (?:the )?grid, delivered, forward, purchased, bought, inflow, entrante",
-    r"^ae(?= kwh), (?<=energy )in(?! k?wh?\b), (?<=grid )in(?! k?wh?\b)",
+    r"soutir\w*, from (?:the )?grid, delivered, forward, purchas\w*, bought, inflow",
+    r"entrante, ^ae(?= kwh), (?<=energy )in(?! k?wh?\b), (?<=grid )in(?! k?wh?\b)",
 )
 NET = _any(r"net, netto, nette, neto, saldo")
 GRID = _any(
@@ -96,19 +96,26 @@ GRID = _any(
 USE = _any(
     r"consum\w*, consom\w*, conso?, \w*usage, used?, \w*verbrauch\w*, \w*verbruik\w*, load",
     r"lastgang, total\w*, totaal\w*, gesamt\w*, house, home, household, whole, haus, maison",
-    r"huis, casa, site, building",
+    r"huis, casa, site, building, global",
 )
 TOTAL = _any(r"total\w*, totaal\w*, gesamt\w*, summe?")
 SOLAR = _any(
-    r"solar\w*, pv\d?, photovolt\w*, solaires?, zonne\w*, fotovolt\w*, inverter, wechselrichter"
+    r"solar\w*, pv\d?, fv, photovolt\w*, solaires?, zonne\w*, fotovolt\w*, inverter, wechselrichter"
 )
 GENERATION = _any(
     r"prod, produ[ck]\w\w+, generat\w*, genera[cd]\w*, \w*erzeug\w*, opwek\w*, yield",
-    r"ertrag, lieferung",
+    r"gen, ertrag, lieferung",
 )
-BATTERY = _any(r"batter\w*, bateria, akku, \w*accu, powerwall, speicher, storage(?! heat)")
-DISCHARGE = _any(r"discharg\w*, \w*entlad\w*, decharge\w*, ontla\w*, descarga\w*, out, from")
-CHARGE = _any(r"charg\w*, \w*lad(?:en|ung|ing), carga\w*, in(?! k?wh?\b), to")
+BATTERY = _any(
+    r"batter\w*, bateria, akku\w*, \w*accu, powerwall, speicher, storage(?! heat)",
+    r"(?<=energy )(?:dis)?charged",
+)
+DISCHARGE = _any(
+    r"discharg\w*, \w*ent(?:lad|nahme)\w*, decharge\w*, ontla\w*, descarga\w*, out, from"
+)
+CHARGE = _any(
+    r"charg\w*, \w*lad(?:en|ung|ing), carga\w*, in(?! k?wh?\b), to(?= \w*(?:batt|akku|accu|power))"
+)
 
 # The first that fits counts.
 APPLIANCES = {

@@ -8,7 +8,9 @@ from wattshed.protocol.files import Record
 
 # A slot's name is a secret: NATS does not check where a request sends its reply.
 Slot = Annotated[str, StringConstraints(pattern="^[0-9a-f]{32}$")]
-Host = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:-]{1,253}$")]
+Host = Annotated[
+    str, StringConstraints(pattern=r"^([A-Za-z0-9_.-]{1,253}|([0-9A-Fa-f]*:){2}[0-9A-Fa-f:]*)$")
+]
 
 
 class Login(BaseModel):

@@ -71,7 +71,7 @@ def user_jwt(seed: str, account_seed: str, slot: str | None = None) -> str:
         return _jwt("user", seed, account_seed, UNLIMITED)
     calls = ("STREAM.INFO", "STREAM.PURGE")
     publish = [f"$JS.API.{call}.{slot}" for call in calls]
-    publish += [f"$JS.API.DIRECT.GET.{slot}.>", f"{slot}.>", f"news.{slot}.>"]
+    publish += [f"$JS.API.DIRECT.GET.{slot}.>", f"{slot}.>", f"news.{slot}.*.gone"]
     subscribe = [f"news.{slot}.>", f"inbox.{slot}.>"]
     allowed = {"pub": {"allow": publish}, "sub": {"allow": subscribe}, "subs": 16}
     return _jwt("user", seed, account_seed, UNLIMITED | allowed)

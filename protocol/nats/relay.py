@@ -6,6 +6,7 @@ stored before it. The server tells of each new head, so listing and waiting cost
 
 import asyncio
 import errno
+import re
 import secrets
 import threading
 import time
@@ -28,6 +29,8 @@ SLOTS_AT_ONCE = 50
 RESCAN_S = 300.0  # in case news was lost
 ABANDONED_S = 6 * 3600  # pieces this old with no head were cut off by a kill
 NO_STREAM, FULL = 10059, 10077
+BATCH = re.compile(r"[0-9]{1,12}-[0-9a-f]{8}")
+MAX_KEY_CHARACTERS = 700
 Listing = dict[str, dict[str, str]]  # by prefix: each key's slot
 
 
@@ -37,7 +40,8 @@ def _token(key: str) -> str:
 
 
 def _key(token: str) -> str | None:
-    return key if relays.is_key(key := token.replace("~", ".")) else None
+    key = token.replace("~", ".")
+    return key if len(key) <= MAX_KEY_CHARACTERS and relays.is_key(key) else None
 
 
 def _parties(key: str) -> list[str]:
@@ -59,7 +63,11 @@ class NatsRelay:
 
     def reach(self, slots: Mapping[str, str]) -> None:
         """For the analyst: the sites' slots, by address and by the hash of their invitation."""
-        self._others = slots
+        withdrawn, self._others = {*(self._others or {}).values()} - {*slots.values()}, slots
+        with self._changed:
+            for listed in self._listing.values() if withdrawn else ():
+                for key in [key for key, slot in listed.items() if slot in withdrawn]:
+                    del listed[key]
 
     def _slot_named_by(self, key: str) -> str | None:
         others = self._others or {}
@@ -96,20 +104,19 @@ class NatsRelay:
 
     async def _sweep(self, slot: str, subjects: list[list[str]], older_s: float) -> None:
         headed = {one[0] for one in subjects if one[1:] == ["head"]}
-        for token, batch in {
-            (*one[:2],) for one in subjects if len(one) == 3 and one[0] not in headed
-        }:
-            begun = batch.partition("-")[0]
-            if not begun.isdecimal() or time.time() - float(begun) > older_s:
+        headless = {(*one[:2],) for one in subjects if len(one) == 3 and one[0] not in headed}
+        for token, batch in headless:
+            is_ours = _key(token) and BATCH.fullmatch(batch)
+            if is_ours and time.time() - float(batch.partition("-")[0]) > older_s:
                 await self._purge(slot, f"{token}.{batch}.*")
 
-    async def _scan_slot(self, slot: str, listing: Listing) -> None:
+    async def _scan_slot(self, slot: str, listing: Listing, missing: list[str]) -> None:
         try:
             subjects = await self._subjects(slot)
         except Declined as declined:
             if not (self.make_slot and declined.code == NO_STREAM):
                 raise ConnectionError(f"it has no slot for this credential ({declined})") from None
-            await self.make_slot(self.link, slot)  # the relay is new, or has lost its disk
+            missing.append(slot)
             return
         for token, *rest in subjects:
             if rest == ["head"]:
@@ -141,10 +148,13 @@ class NatsRelay:
             if self._connection != connection:
                 await self._subscribe()
             self._heard, listing = [], defaultdict[str, dict[str, str]](dict)
-            slots = [self._own, *set((self._others or {}).values())]
+            slots, missing = [self._own, *set((self._others or {}).values())], list[str]()
             for first in range(0, len(slots), SLOTS_AT_ONCE):
                 some = slots[first : first + SLOTS_AT_ONCE]
-                await asyncio.gather(*(self._scan_slot(slot, listing) for slot in some))
+                await asyncio.gather(*(self._scan_slot(slot, listing, missing) for slot in some))
+            if self.make_slot and self._own in missing:  # the relay is new, or has lost its disk
+                for slot in sorted(missing, key=self._own.__eq__):
+                    await self.make_slot(self.link, slot)
             with self._changed:
                 heard, self._heard, self._listing = self._heard, None, listing
                 for slot, token, is_there in heard:
@@ -195,7 +205,7 @@ class NatsRelay:
             await self._purge(slot, f"{token}.{batch}.*")
             await self._sweep(slot, await self._subjects(slot), older_s=60)
             raise
-        if old and (old_batch := (old.headers or {}).get("Batch", "")).replace("-", "").isalnum():
+        if old and BATCH.fullmatch(old_batch := (old.headers or {}).get("Batch", "")):
             await self._purge(slot, f"{token}.{old_batch}.*")
 
     def put(self, key: str, data: bytes, slot: str | None = None) -> None:
@@ -215,7 +225,7 @@ class NatsRelay:
             return None
         headers, pieces, most = head.headers or {}, [head.data], relays.MAX_MESSAGE_BYTES + 1
         batch, count = headers.get("Batch", ""), headers.get("Pieces", "")
-        if batch.replace("-", "").isalnum() and count.isdecimal() and len(count) < 9:
+        if BATCH.fullmatch(batch) and count.isdecimal() and len(count) < 9:
             numbers = range(1, min(int(count), most // PIECE_BYTES) + 1)
             for first in range(0, len(numbers), PIECES_AT_ONCE):
                 some = numbers[first : first + PIECES_AT_ONCE]

@@ -4,7 +4,7 @@ import io
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -119,6 +119,15 @@ def _all_or_nothing(box: Path) -> Iterator[None]:
 
 
 @contextmanager
+def _keeping_no_letters(box: Path) -> Iterator[None]:
+    """Syft would keep every decision that it is sent, and read them all again at each start."""
+    kept = box.with_name(f"{box.name}-event-messages")
+    shutil.rmtree(kept, ignore_errors=True)
+    yield
+    shutil.rmtree(kept, ignore_errors=True)
+
+
+@contextmanager
 def open_client(
     mailbox: Mailbox, folder: Path, peers: list[str], *, owner: bool
 ) -> Iterator[Client]:
@@ -126,6 +135,6 @@ def open_client(
     # Syft narrates to stdout, with advice that does not apply here.
     with FileLock(folder / "lock"), _printing, redirect_stdout(io.StringIO()):
         connection = RelayConnection(mailbox=mailbox, folder=folder.resolve(), invited=peers)
-        with _all_or_nothing(connection.box) if owner else nullcontext():
+        with _all_or_nothing(connection.box) if owner else _keeping_no_letters(connection.box):
             yield Client(connection, owner=owner)
         connection.discard_downloaded()
