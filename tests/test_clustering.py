@@ -113,8 +113,8 @@ def test_over_the_relay_it_matches_scikit_learn_and_no_reply_holds_a_curve(tmp_p
     pooled = np.array([pd.read_csv(path)["mains_w"][: 14 * 24] for path in f.files])
     pooled = (pooled - pooled.mean(1, keepdims=True)) / pooled.std(1, keepdims=True)
     expected = KMeans(3, init=pooled[:3], n_init=1, tol=0).fit(pooled)
-    letters, read = [], Mailbox.read
-    monkeypatch.setattr(Mailbox, "read", lambda *args: letters.append(read(*args)) or letters[-1])
+    letters, read = [], Mailbox.unseal
+    monkeypatch.setattr(Mailbox, "unseal", lambda *args: letters.append(read(*args)) or letters[-1])
 
     search = Search(0, 3, np.full(7, -1), centroids=pooled[:3].copy())
     with f.serving():

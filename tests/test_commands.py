@@ -212,7 +212,7 @@ def test_disaggregate_reads_the_mains_alone_and_its_parts_add_up(simulated, tmp_
         ("site requests data", "is not a site"),
         ("site join out/sites/home_1 wattshed-invitation:abc", "not a whole invitation"),
         ("site join out/sites/home_1 plan.toml", "not a whole invitation"),
-        ("site add out/sites/home_1 plan.toml", "no header row"),
+        ("site add out/sites/home_1 plan.toml", "no table"),
         ("study new out/study", "already holds something"),
         ("study run data", "is not a study"),
         ("forecast data/home_1.csv --out data/home_1.csv", "would be lost"),

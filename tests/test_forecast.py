@@ -163,7 +163,7 @@ def test_what_cannot_be_forecast_is_refused_with_the_cause(home, edit, options, 
         ("2025-03-01", 30, "D", {"temperature_c": 5}, "at least every 6 hours"),
         ("2025-03-23", 3, "h", {"temperature_c": 5}, "Add earlier rows"),
         ("2025-03-01", 30, "h", {"temperature_c": 278}, "degrees Celsius"),
-        ("2025-03-01", 30, "h", {"wind": 5}, "timestamp and temperature_c"),
+        ("2025-03-01", 30, "h", {"wind": 5}, "no temperature_c values"),
     ],
 )
 def test_unusable_weather_is_refused_with_the_cause(home, start, days, step, values, cause):

@@ -5,18 +5,19 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from wattshed.datasites.readers.answers import NO_ANSWERS, Context
+from wattshed.datasites.readers.answers import Answers, Context
 from wattshed.datasites.readers.gathering import meters_in
 from wattshed.datasites.readings import TEMPERATURE
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.tensors import Array
 
 POSSIBLE_C = -90, 60
+ANY_UNIT = Answers(unit="W")  # for its other columns, which are not used
 
 
 def read_weather(path: Path, zone: ZoneInfo) -> tuple[Array, Array]:
     """Moments in seconds, and the temperature at each."""
-    flows = (one for meter in meters_in(path, Context(zone, NO_ANSWERS)) for one in meter.flows)
+    flows = (one for meter in meters_in(path, Context(zone, ANY_UNIT)) for one in meter.flows)
     found = next((one.spans for one in flows if one.column == TEMPERATURE), None)
     if found is None:
         raise InputError(

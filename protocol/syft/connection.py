@@ -15,6 +15,7 @@ from syft.sync.connections.base_connection import ConnectionConfig, SyftboxPlatf
 from syft.sync.messages.proposed_filechange import ProposedFileChangesMessage
 from syft.sync.version.version_info import VersionInfo
 
+from wattshed.protocol.files import write_whole
 from wattshed.protocol.mailbox import Mailbox
 from wattshed.protocol.messages import JOBS
 from wattshed.protocol.relay import sender_of
@@ -23,6 +24,7 @@ from wattshed.protocol.syft.screening import screen_decisions, screen_job, scree
 DECISIONS = "decisions"
 DATASETS = "datasets"
 DATASET_NAME = "readings"
+OFFER_FILE = "offer.json"
 
 
 class Offer(BaseModel):
@@ -162,16 +164,19 @@ class RelayConnection(SyftboxPlatformConnection):
 
     @cached_property
     def _offers(self) -> dict[str, Offer]:
-        offers, invited = {}, set(self.invited)
-        for key in self.mailbox.waiting(DATASETS):
-            if sender_of(key) in invited:
-                try:
-                    offer = Offer.model_validate_json(self.mailbox.read(key))
-                    screen_mock(offer.files)
-                    offers[sender_of(key)], self.downloaded[key] = offer, b""
-                except ValueError:
-                    self.mailbox.set_aside(key, "it is not a site's signed mock data")
-        return offers
+        """They are kept here once read, since Syft drops mock data that is no longer offered."""
+        paths = {site: self.box / site / OFFER_FILE for site in self.invited}
+        for key in (one for one in self.mailbox.waiting(DATASETS) if sender_of(one) in paths):
+            try:
+                letter = self.mailbox.read(key)
+                screen_mock(Offer.model_validate_json(letter).files)
+            except ValueError:
+                self.mailbox.set_aside(key, "it is not a site's signed mock data")
+            else:
+                write_whole(paths[sender_of(key)], letter)
+                self.mailbox.discard(key)
+        kept = ((site, path) for site, path in paths.items() if path.exists())
+        return {site: Offer.model_validate_json(path.read_bytes()) for site, path in kept}
 
     def watcher_list_collections(self, prefix: str) -> list[dict[str, str]]:
         return [
