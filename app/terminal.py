@@ -1,10 +1,10 @@
 """What the commands print about sites and studies."""
 
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from time import monotonic
 
 from rich.progress import BarColumn, Progress, TextColumn
 
@@ -34,6 +34,8 @@ from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.plan import read_plan
 from wattshed.protocol.text import printable
+
+log = logging.getLogger(__name__)
 
 WHY_NOT_YET = {
     "invited": "its invitation is unused",
@@ -170,9 +172,11 @@ def round_progress(study: Study) -> Iterator[OnRound]:
         task = bar.add_task(f"Round {before}/{rounds}", total=rounds, completed=before)
 
         def on_round(done: Round) -> None:
-            ends.append((done.number, monotonic()))
+            ends.append((done.number, time.monotonic()))
             number, ended = ends[0]
-            left_s = (monotonic() - ended) / max(done.number - number, 1) * (rounds - done.number)
+            left_s = (
+                (time.monotonic() - ended) / max(done.number - number, 1) * (rounds - done.number)
+            )
             line = _round_line(done, rounds)
             if done.number == rounds:
                 line += "  fine-tuning"
@@ -180,6 +184,6 @@ def round_progress(study: Study) -> Iterator[OnRound]:
                 line += f"  {timedelta(seconds=round(left_s))} left"
             bar.update(task, completed=done.number, description=line)
             if not console.is_terminal:
-                console.print(line)
+                log.info("%s", line)
 
         yield on_round

@@ -3,14 +3,15 @@
 import re
 import secrets
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
 from filelock import FileLock
-from pydantic import ValidationError
 
+from wattshed.orchestrator.admission import admit, see_off
+from wattshed.orchestrator.doors import FolderDoor, NatsDoor, relay_key_in
 from wattshed.orchestrator.roster import Invited, Roster
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, require_empty
@@ -18,45 +19,26 @@ from wattshed.protocol.invitation import (
     JOINS,
     LEAVES,
     Invitation,
-    Joining,
     credential_hash,
-    leaving_letter,
-    marker_key,
 )
 from wattshed.protocol.mailbox import Mailbox
-from wattshed.protocol.masking import key_tensor
-from wattshed.protocol.messages import JOBS, QUERIES, REMINDERS
 from wattshed.protocol.nats.access import AnalystKey
-from wattshed.protocol.nats.claims import public_key
-from wattshed.protocol.nats.gate import Gate
-from wattshed.protocol.nats.server import KEY_FILE, RELAY_FILE
-from wattshed.protocol.relay import Relay, open_relay, sender_of
+from wattshed.protocol.relay import sender_of
 from wattshed.protocol.syft.client import Client, open_client
-from wattshed.protocol.syft.connection import DATASETS, DECISIONS
+from wattshed.protocol.syft.connection import DECISIONS
 from wattshed.protocol.syft.identity import Identity
 from wattshed.protocol.syft.submitter import forget_jobs, with_news
-from wattshed.protocol.text import Line, format_mismatch
+from wattshed.protocol.text import Line
 
 SETTINGS_FILE = "analyst.json"
 RELAY_KEY_FILE = "relay.key"
 PEERS_AT_ONCE = 50  # Syft's work for each peer grows with their number
-MOST_REVOKED = 4000  # that fit in one message. Older credentials have no slot to open
 LABEL = re.compile(r"\w[^/\\\x00-\x1f]{0,99}")
 
 
 class Settings(Record):
     name: Line
     relay: str | None  # a folder, relative to the analyst's or absolute. None with a key to NATS
-
-
-def _joining_in(letter: bytes) -> Joining:
-    try:
-        joining = Joining.model_validate_json(letter)
-        key_tensor(bytes.fromhex(joining.mask_key))
-    except ValueError as error:
-        mismatch = isinstance(error, ValidationError) and format_mismatch(error)
-        raise ValueError(mismatch or "it holds no invitation and key") from None
-    return joining
 
 
 def _require_free(roster: Roster, label: str) -> None:
@@ -73,15 +55,6 @@ def is_analyst(folder: Path) -> bool:
     return (folder / SETTINGS_FILE).is_file()
 
 
-def relay_key_in(path: Path | None) -> AnalystKey | None:
-    """`path` is the key that `relay init` wrote, its folder, or else a folder to relay through."""
-    if path and (path / KEY_FILE).is_file():
-        path /= KEY_FILE
-    elif path and (path / RELAY_FILE).is_file():
-        raise InputError(f"{path} is a NATS relay whose {KEY_FILE} was moved. Name that file.")
-    return AnalystKey.load(path) if path and (path.is_file() or path.suffix == ".key") else None
-
-
 class Analyst:
     def __init__(self, folder: Path) -> None:
         if not is_analyst(folder):
@@ -90,15 +63,14 @@ class Analyst:
         settings = Settings.load(folder / SETTINGS_FILE)
         self.name, self._roster_path = settings.name, folder / "roster.json"
         self._read: tuple[object, Roster] = None, Roster()
-        self._gate: Gate | None = None
-        if settings.relay is None:
-            self._gate = Gate(AnalystKey.load(folder / RELAY_KEY_FILE))
-            self.relay_address, relay = self._gate.key.login.url, cast(Relay, self._gate.relay)
-            self.roster()
-        else:
-            self.relay_address = str((folder / settings.relay).resolve())
-            relay = open_relay(self.relay_address)
-        self.mailbox = Mailbox(Identity(folder / "keys.json"), relay, folder)
+        self._door = (
+            FolderDoor(folder / settings.relay)
+            if settings.relay
+            else NatsDoor(AnalystKey.load(folder / RELAY_KEY_FILE))
+        )
+        self.relay_address = self._door.address
+        self.mailbox = Mailbox(Identity(folder / "keys.json"), self._door.relay, folder)
+        self.roster()
 
     @classmethod
     def create(cls, folder: Path, name: str, relay: Path | None = None) -> Self:
@@ -126,8 +98,7 @@ class Analyst:
         stat = self._roster_path.stat()
         if (version := (stat.st_ino, stat.st_mtime_ns, stat.st_size)) != self._read[0]:
             self._read = version, Roster.load(self._roster_path)
-            if self._gate:
-                self._gate.relay.reach(self._read[1].slots())
+            self._door.follow(self._read[1])
         return self._read[1]
 
     @contextmanager
@@ -158,46 +129,26 @@ class Analyst:
         return invitations
 
     def _invitation(self, roster: Roster, label: str) -> Invitation:
-        gate, address = self._gate, self.mailbox.address
-        invitation = Invitation(
+        credential = secrets.token_hex(16)
+        site = roster.sites[label] = Invited(credential_sha256=credential_hash(credential.encode()))
+        return Invitation(
             analyst_name=self.name,
-            analyst=address,
+            analyst=self.mailbox.address,
             relay=self.relay_address,
-            credential=secrets.token_hex(16),
-            login=gate.new_login() if gate else None,
+            credential=credential,
+            login=self._door.open_to(site, self.mailbox),
         )
-        site = Invited(credential_sha256=credential_hash(invitation.credential.encode()))
-        if gate and (login := invitation.login):
-            site.slot, site.user = login.slot, public_key(login.seed)
-            gate.relay.put(f"{address}/key", self.mailbox.identity.public_key(), login.slot)
-            gate.relay.put(invitation.marker, b"", login.slot)
-        else:
-            self.mailbox.relay.put(invitation.marker, b"")
-        roster.sites[label] = site
-        return invitation
 
     def _clear(self) -> None:
         """The credentials, messages, keys and jobs of those struck off. It may be run again."""
         if not self.roster().to_clear:
             return
-        mailbox = self.mailbox
         with self._changing_roster() as roster:
             sites, roster.to_clear = roster.to_clear, []
-            for address in {one.address for one in sites if one.address} - {
-                *roster.enrolled.values()
-            }:
-                for box in () if self._gate else (JOBS, QUERIES, REMINDERS):
-                    mailbox.discard_all(address, box, mailbox.address)
-                for box in () if self._gate else (DATASETS, DECISIONS):
-                    mailbox.discard_all(mailbox.address, box, address)
-                mailbox.unpin(address)
+            for address in roster.not_enrolled(sites):
+                self.mailbox.unpin(address)
                 forget_jobs(self.syft_box, address, None)
-            if self._gate:
-                users = [*roster.withdrawn_users, *(one.user for one in sites if one.user)]
-                roster.withdrawn_users = users[-MOST_REVOKED:]
-                self._gate.withdraw([one.slot for one in sites if one.slot], roster.withdrawn_users)
-            for site in () if self._gate else sites:
-                mailbox.relay.delete(marker_key(mailbox.address, site.credential_sha256))
+            self._door.shut_to(sites, self.mailbox, roster)
 
     def withdraw(self, labels: Collection[str], how: str | None = "withdrawn") -> None:
         self.enrolled()
@@ -210,47 +161,14 @@ class Analyst:
                 roster.strike_off(label, how)
         self._clear()
 
-    def _admit(self, roster: Roster) -> list[str]:
-        """Enrol each site that proves it holds an unused invitation. Returns the letters read."""
-        invited = {site.credential_sha256: site for site in roster.sites.values()}
-        enrolled, read = set(roster.enrolled.values()), []
-        mask_keys = {site.mask_key for site in invited.values()}
-        for key in self.mailbox.waiting(JOINS):
-            try:
-                joining = _joining_in(self.mailbox.read(key))
-                site = invited.get(credential_hash(joining.credential.encode()))
-                if (sender := sender_of(key)) not in enrolled:
-                    if site is None or site.address:
-                        raise ValueError("its invitation is unknown or already used")
-                    if joining.mask_key in mask_keys:
-                        raise ValueError("its key for masks is another site's")
-                    self.mailbox.pin(sender)
-                    site.address, site.mask_key = sender, joining.mask_key
-                    enrolled.add(sender)
-                    mask_keys.add(joining.mask_key)
-                read.append(key)
-            except ValueError as cause:
-                self.mailbox.set_aside(key, cause)
-        return read
-
-    def _see_off(self, roster: Roster) -> list[str]:
-        """Returns the letters read."""
-        labels = {address: label for label, address in roster.enrolled.items()}
-        for key in (keys := self.mailbox.waiting(LEAVES)):
-            with suppress(ValueError, KeyError):
-                site = roster.sites[label := labels[sender_of(key)]]
-                if self.mailbox.read(key) == leaving_letter(site.credential_sha256):
-                    roster.strike_off(label, "left")
-        return keys
-
     def enrolled(self) -> dict[str, str]:
         """Addresses by label, with sites that have only just joined and without those that left."""
         self.roster()
         if self.mailbox.waiting(JOINS) or self.mailbox.waiting(LEAVES):
             with self._changing_roster() as roster:
                 # One may have joined and then left, and another left and then joined anew.
-                self._see_off(roster)
-                read = self._admit(roster) + self._see_off(roster)
+                see_off(self.mailbox, roster)
+                read = admit(self.mailbox, roster) + see_off(self.mailbox, roster)
             for key in read:
                 self.mailbox.discard(key)
         self._clear()

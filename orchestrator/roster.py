@@ -53,6 +53,10 @@ class Roster(Record):
     def enrolled(self) -> dict[str, str]:
         return {label: site.address for label, site in self.sites.items() if site.address}
 
+    def not_enrolled(self, sites: list[Invited]) -> set[str]:
+        """Their addresses, but for any that has joined anew."""
+        return {one.address for one in sites if one.address} - {*self.enrolled.values()}
+
     def slots(self) -> dict[str, str]:
         return {
             name: site.slot

@@ -1,6 +1,8 @@
 """The plan: the one source of every number in a study, and the rules between its sections."""
 
+import re
 import tomllib
+import unicodedata
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -219,7 +221,7 @@ def plan_from(settings: Any) -> AnyPlan:
 def plan_text(path: Path) -> str:
     if path.stat().st_size > MAX_PLAN_BYTES:
         raise InputError(f"{path} is over {MAX_PLAN_BYTES // 1024} KB. Name a plan's TOML file.")
-    return decode(path.read_bytes(), path)
+    return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", decode(path.read_bytes(), path)))
 
 
 def plan_settings(text: str, source: Path) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 from support import ROOT, tiny_plan, write_plan
 
@@ -80,3 +82,11 @@ def test_a_plan_reads_the_same_from_any_editor_and_reaches_a_site_unchanged(tmp_
 def test_every_example_is_a_valid_plan():
     plans = [read_plan(path) for path in (ROOT / "examples").glob("*.toml")]
     assert plans
+
+
+def test_a_plan_reads_the_same_with_a_macs_line_ends_and_accents(tmp_path):
+    path = write_plan(tmp_path / "plan.toml", about={"title": "Zähler"})
+    plan = read_plan(path)
+    text = path.read_text("utf-8").replace("\\u00e4", "ä").replace("\n", "\r")
+    path.write_bytes(unicodedata.normalize("NFD", text).encode())
+    assert read_plan(path) == plan
