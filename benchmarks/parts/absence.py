@@ -16,7 +16,7 @@ from wattshed.orchestrator.running import run_study
 from wattshed.protocol.mailbox import Mailbox
 from wattshed.protocol.plan import read_plan
 
-ROUNDS = 10
+ROUNDS = 8
 DEADLINE_S = 12
 
 
@@ -35,7 +35,7 @@ def _errors(out: Path, share_away: float) -> tuple[float, float]:
     plan = revised(
         read_plan(ROOT / "examples" / "citylearn.toml"),
         training={"rounds": ROUNDS},
-        federation={"site_share": 1, "deadline_s": DEADLINE_S},
+        federation={"site_share": 1, "deadline_s": DEADLINE_S if share_away else 3600},
     )
     simulation, chance = (
         prepare_plan(plan, public_data("citylearn"), out, UTC),

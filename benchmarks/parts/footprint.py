@@ -41,7 +41,7 @@ def _measure(root: Path, example: str, home: Path, idle_s: float) -> tuple[float
                 0.0,
             )
             (running := threading.Thread(target=run_study, args=[study])).start()
-            while running.is_alive():
+            while running.is_alive() or server.children():  # to the end of telling the analyst
                 peak = max(peak, _megabytes(server))
                 time.sleep(0.05)
             assert study.results()
