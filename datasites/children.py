@@ -5,6 +5,13 @@ import subprocess
 import sys
 import threading
 
+SETTINGS = {
+    # Networks this small gain little from threads, and lose much when cores are shared.
+    "OMP_NUM_THREADS": "1",
+    # Arrow's own pool would keep what loading the readings took, beside what training takes.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
+
 
 class Child:
     def __init__(self, module: str, *arguments: object) -> None:
@@ -12,8 +19,7 @@ class Child:
             # -P: never import from the folder that the command happens to run in.
             [sys.executable, "-P", "-m", module, *map(str, arguments)],
             stdin=subprocess.PIPE,
-            # Networks this small gain little from threads, and lose much when cores are shared.
-            env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
+            env=SETTINGS | dict(os.environ),
             process_group=0,  # Ctrl-C is for the parent, which then stops the child
         )
 
