@@ -2,13 +2,12 @@
 
 import io
 import signal
-import sqlite3
 import sys
 
 import typer
 
 from wattshed.app.commands import audit, files, lab, relay, site, study
-from wattshed.protocol.errors import InputError
+from wattshed.app.problems import MENDABLE, described
 from wattshed.protocol.logs import start_logging
 
 BAD_INPUT = 2
@@ -43,17 +42,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         app(prog_name="wattshed")
-    except InputError as error:
-        _fail(str(error))
-    except sqlite3.OperationalError as error:
-        _fail(f"The site's database cannot be used: {error}. Check its permissions and free space.")
-    except OSError as error:
-        where = f"{error.filename2 or error.filename}: " if error.filename else ""
-        _fail(f"{where}{error.strerror or error}. Check the path, its permissions and free space.")
-
-
-def _fail(message: str) -> None:
-    from wattshed.protocol.text import one_line
-
-    print(f"Error: {one_line(message)}", file=sys.stderr)
-    sys.exit(BAD_INPUT)
+    except MENDABLE as error:
+        print(f"Error: {described(error)}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,8 +1,7 @@
 """What a meter file holds, as an owner sees it on a terminal."""
 
-from zoneinfo import ZoneInfo
-
 from wattshed.app.printing import plain_console, print_facts
+from wattshed.app.site_wording import inspection_facts
 from wattshed.datasites.inspection import Inspection
 from wattshed.protocol.text import printable
 
@@ -29,24 +28,11 @@ def print_inspection(found: Inspection, verb: str = "", *, briefly: bool = False
     if briefly:
         print(printable(f"{found.file}, meter {found.meter}: {found.import_kwh:,.2f} kWh imported"))
         return
-    zone = ZoneInfo(found.timezone)
-    first, end = (f"{one.astimezone(zone):%F %T}" for one in (found.first, found.end))
     months = [f"{month} {kwh:,.1f}" for month, kwh in found.monthly_import_kwh.items()]
-    columns = [
-        f"{name.removesuffix('_w')} {kwh:,.2f} kWh" for name, kwh in found.column_kwh.items()
-    ]
     bars = ASCII_BARS if plain_console().options.ascii_only else BARS
     print(printable(f"{verb} {found.file}".strip() + f", meter {found.meter}" * bool(found.meter)))
-    print_facts(
-        {
-            "  Span": f"{first} to {end}, {zone.key}",
-            "  Interval": f"{found.interval_s:g} s, {found.rows:,} rows",
-            "  Mains": f"{found.import_kwh:,.2f} kWh imported, {found.export_kwh:,.2f} exported",
-            "  By month": ", ".join(months[-MONTHS_SHOWN:]) + " kWh",
-            "  Import": "\n".join(plot(found.plot_w, bars)),
-            "  Other meters": ", ".join(columns) or "none",
-            "  Assumed": "\n".join(found.assumed) or "nothing",
-            "  Repaired": "\n".join(found.repaired) or "nothing",
-            "  Problems": "\n".join(found.problems[len(found.repaired) :]) or "none",
-        }
-    )
+    facts = inspection_facts(found) | {
+        "By month": ", ".join(months[-MONTHS_SHOWN:]) + " kWh",
+        "Import": "\n".join(plot(found.plot_w, bars)),
+    }
+    print_facts({f"  {name}": fact for name, fact in facts.items()})

@@ -14,9 +14,10 @@ from wattshed.app.split_wording import (
     joining_rows,
     joining_verdict,
 )
+from wattshed.app.status_wording import awaiting_line, round_line, status_rows
 from wattshed.app.wording import (
     SCORES_KEY,
-    figure,
+    group_energy_rows,
     group_summary,
     score_rows,
     study_summary,
@@ -37,12 +38,6 @@ from wattshed.protocol.text import printable
 
 log = logging.getLogger(__name__)
 
-WHY_NOT_YET = {
-    "invited": "its invitation is unused",
-    "enrolled": "it has not been asked",
-    "sent": "it has not fetched the request",
-    "waiting": "its owner has not decided",
-}
 NOTICES_SHOWN = 10
 
 
@@ -82,6 +77,8 @@ def print_results(results: Results) -> None:
     console.print(study_summary(results))
     if not results.one_score:
         print_scores(results.task, results.scores)
+    if rows := group_energy_rows(results):
+        print_table(rows, numbers=True)
 
 
 def print_own_results(site: Site) -> None:
@@ -119,43 +116,20 @@ def print_group_forecast(forecast: GroupForecast) -> None:
     print(group_summary(forecast), flush=True)
 
 
-def _round_line(done: Round, rounds: int) -> str:
-    line = f"Round {done.number}/{rounds}  sites {done.sites_answered}/{done.sites_asked}"
-    if done.loss is None:
-        return line
-    return f"{line}  loss {done.loss:.3f}  error {figure(done.validation_error, '.0%')}"
-
-
 def print_status(study: Study, sites: Sequence[SiteStatus]) -> None:
-    awaiting = study.awaited()
-    awaited = (
-        {label: f"awaited: {why}" for label, why in awaiting.sites.items()} if awaiting else {}
-    )
-    rows = [
-        {
-            "Site": one.label,
-            "State": one.state,
-            "Reason": awaited.get(one.label) or one.reason or WHY_NOT_YET.get(one.state, ""),
-            "Offers": " ".join(one.columns),
-        }
-        for one in sites
-    ]
-    if rows:
+    if rows := status_rows(study, sites):
         print_table(rows)
     else:
         print(f"No site is invited yet. Run `wattshed study invite {study.folder}`.")
     submission, progress = study.submission(), study.progress()
     for notice in progress.notices[-NOTICES_SHOWN:]:
         print(notice)
-    if awaiting:
-        left_s = max(awaiting.until_s - time.time(), 0)
-        print(
-            f"In {awaiting.title}, {len(awaited)} sites are awaited for up to {left_s:,.0f} s more."
-        )
+    if awaiting := study.awaited():
+        print(awaiting_line(awaiting))
     if study.results():
         print(f"Finished. For the scores: wattshed study report {study.folder}")
     elif submission and (rounds := progress.rounds):
-        print(_round_line(rounds[-1], submission.plan.most_rounds))
+        print(round_line(rounds[-1], submission.plan.most_rounds))
     else:
         print("Submitted, with no round run yet." if submission else "Not submitted yet.")
 
@@ -177,7 +151,7 @@ def round_progress(study: Study) -> Iterator[OnRound]:
             left_s = (
                 (time.monotonic() - ended) / max(done.number - number, 1) * (rounds - done.number)
             )
-            line = _round_line(done, rounds)
+            line = round_line(done, rounds)
             if done.number == rounds:
                 line += "  fine-tuning"
             elif done.number > number:

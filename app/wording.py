@@ -148,3 +148,10 @@ def group_summary(forecast: "GroupForecast") -> str:
         + " The total and its band allow for the absent ones."
         * bool(absent)
     )
+
+
+def group_energy_rows(results: "Results") -> Rows:
+    return [
+        {"Appliance": name, "The group's kWh a day": f"{kwh:,.1f}"}
+        for name, kwh in results.group_kwh_a_day.items()
+    ]

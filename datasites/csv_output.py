@@ -1,6 +1,7 @@
 """Writing tables as our own CSV."""
 
 import io
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from pyarrow import csv as arrow_csv
 from wattshed.protocol.files import write_output
 
 ROWS_AT_ONCE = 20_000
+FORMULA_START = r'(^|[,;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])'
 
 
 def _as_written(column: pa.Array) -> pa.Array:
@@ -28,7 +30,7 @@ def _as_written(column: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(texts, "Z", "")
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
+def csv_of(table: pd.DataFrame) -> bytes:
     """The index comes first, and times are in UTC."""
     found = pa.Table.from_pandas(
         table.reset_index(names=table.index.name or "timestamp"), preserve_index=False
@@ -40,4 +42,14 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         arrow_csv.write_csv(
             pa.table([*map(_as_written, rows.columns)], found.column_names), buffer, options
         )
-    write_output(path, buffer.getvalue())
+    return buffer.getvalue()
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    write_output(path, csv_of(table))
+
+
+def csv_of_texts(rows: Sequence[Mapping[str, str]]) -> bytes:
+    """With an apostrophe wherever a spreadsheet could start a formula, whatever it splits at."""
+    table = pd.DataFrame(rows).fillna("").replace(FORMULA_START, r"\1'", regex=True)
+    return table.to_csv(index=False).encode("utf-8-sig")

@@ -100,16 +100,14 @@ def _matched_model(
         return Disaggregator.from_stored(stored), grid
 
 
-def disaggregate(
+def split_of(
     source: Path,
     model: Path | None = None,
     timezone: str | None = None,
-    *,
     answers: Answers = NO_ANSWERS,
-    without: Iterable[str] = (),
     interval_s: int | None = None,
 ) -> Estimates:
-    """With no `model`, a site uses its own, and otherwise the starting model serves."""
+    """Before anything is ticked off."""
     path, zone = model_for(source, model, "disaggregate"), zone_of(source, timezone)
     imports = _imports(source, zone, answers)
     if interval_s and (path or interval_s not in INTERVALS_S):
@@ -122,11 +120,24 @@ def disaggregate(
     else:
         interval_s = interval_s or _interval_for(source, imports)
         disaggregator, grid = starting_model(interval_s), _grid(source, imports, interval_s)
-    lacking = appliances_named(without, disaggregator.appliances)
-    lacking |= lacking_at(Site(source)) if is_site(source) else set()
-    estimates = estimates_of(grid, disaggregator).without(lacking)
+    estimates = estimates_of(grid, disaggregator)
     if estimates.table[OTHER].isna().all():
         raise InputError(f"No step of {source} can be split: {WHY_UNSPLIT}")
     used_hours = _hours_read(imports, estimates.interval_s * JITTER)
     estimates.findings.coarser_hours = _hours_read(imports) - used_hours
     return estimates
+
+
+def disaggregate(
+    source: Path,
+    model: Path | None = None,
+    timezone: str | None = None,
+    *,
+    answers: Answers = NO_ANSWERS,
+    without: Iterable[str] = (),
+    interval_s: int | None = None,
+) -> Estimates:
+    """With no `model`, a site uses its own, and otherwise the starting model serves."""
+    estimates = split_of(source, model, timezone, answers, interval_s)
+    lacking = appliances_named(without, estimates.findings.variants)
+    return estimates.without(lacking | (lacking_at(Site(source)) if is_site(source) else set()))

@@ -1,5 +1,6 @@
 """A request in plain words, for an owner to decide on."""
 
+import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,25 +9,25 @@ from importlib.resources.abc import Traversable
 
 from wattshed.datasites.consent import NO_DAYS, scope_asked
 from wattshed.datasites.ledger import cap_of, epsilon_if_approved
-from wattshed.datasites.plain_words import privacy_in_words, what_leaves
+from wattshed.datasites.plain_words import privacy_in_short, privacy_in_words, what_leaves
 from wattshed.datasites.readings import columns_read
 from wattshed.datasites.release import released_so_far
-from wattshed.datasites.requests import Request
+from wattshed.datasites.requests import Request, all_requests
 from wattshed.datasites.site import Site
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.messages import CLUSTERING
 from wattshed.protocol.plan import AnyPlan, ForecastPlan
-from wattshed.protocol.request import RECIPES
+from wattshed.protocol.request import ENTRY_FILE, RECIPES, SHAPES_FILE
 from wattshed.protocol.syft.identity import fingerprint
 from wattshed.protocol.text import printable
 from wattshed.protocol.times import local_time
 
-STANDARD = "Standard: this site runs its own installed copy. Add --code to read it."
+STANDARD = "Standard: this site runs its own installed copy."
 CUSTOM = (
-    "CUSTOM: the analyst wrote it. Add --code, and read it before you approve. It runs in a "
+    "CUSTOM: the analyst wrote it. Read it before you approve. It runs in a "
     "sandbox with no network, and sees only the readings above."
 )
-RELEASE_WORDS = {
+RELEASE_WORDS: dict[str, str] = {
     "train": "model updates",
     "validate": "validation scores",
     "finish": "notes that the model came",
@@ -54,7 +55,7 @@ def _readings(site: Site, request: Request, plan: AnyPlan) -> str:
 
 def _budget(site: Site, request: Request, plan: AnyPlan) -> str:
     if not plan.is_private:
-        return "Your cap cannot limit this study. `wattshed site budget` lists it apart."
+        return "Your cap cannot limit this study, so your budget lists it apart."
     epsilon, cap = epsilon_if_approved(site, request), cap_of(site).epsilon
     if epsilon is None:
         return "This study has spent all that it can."
@@ -100,10 +101,11 @@ def explain(site: Site, request: Request) -> dict[str, str]:
     try:
         plan = request.plan()
     except InputError:
-        return heading | {"Code": "This site cannot run it. Add --code to read it."}
+        return heading | {"Code": "This site cannot run it."}
     about = plan.about
     return heading | {
         "Title": about.title,
+        "In short": privacy_in_short(plan),
         "Who asks": f"{about.responsible} ({about.contact})",
         "What for": about.purpose,
         "Lawful basis": about.lawful_basis,
@@ -143,3 +145,21 @@ def code_of(request: Request) -> dict[str, str]:
         modules = _modules(name, files(name), deep=name != shared)
         sources |= dict(sorted(modules, key=lambda one: (one[0] != f"{name}/{recipe}.py", one)))
     return sources
+
+
+def custom_changes(site: Site, request: Request) -> str:
+    """A diff from this analyst's last approved custom code. With none, all is new."""
+    approved = [
+        one
+        for one in all_requests(site)
+        if one.analyst == request.analyst and one.number < request.number and one.approval
+    ]
+    last = next((one for one in reversed(approved) if SHAPES_FILE in one.files), None)
+    before, after = (
+        printable(one.files.get(ENTRY_FILE, "")).split("\n") if one else []
+        for one in (last, request)
+    )
+    names = f"request {last.number}" if last else "nothing approved", f"request {request.number}"
+    # With every line as context, so that no part of the code is out of sight.
+    changes = difflib.unified_diff(before, after, *names, n=len(after), lineterm="")
+    return "\n".join(changes) or "\n".join(f" {line}" for line in after)

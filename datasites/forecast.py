@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -23,6 +23,7 @@ from wattshed.models.forecasting.history import DAY, MAX_LEAD, MIN_KNOWN_HOURS, 
 from wattshed.models.forecasting.networks import STARTING_MODEL
 from wattshed.models.model_file import ModelFile, reading_model
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.periods import midnight_s
 from wattshed.protocol.sections import HOUR_S
 from wattshed.protocol.tensors import Array
 from wattshed.protocol.times import local_time, timestamps
@@ -145,3 +146,20 @@ def forecast(
     found = forecaster.forecast(history, origins, leads.max() + 1)
     times = timestamps(times_s)
     return pd.DataFrame(np.array(found)[:, rows, leads].T, times, COLUMNS).round(1) + 0.0
+
+
+def next_day(site: Site) -> tuple[date, "pd.Series[float]", pd.DataFrame]:
+    """Tomorrow or, if the readings are too old for that, the first whole day after them.
+
+    Also the mains by the hour, and the forecast from its end until that day's.
+    """
+    read = _read_hours(site.folder, site.zone, None, NO_ANSWERS)
+
+    def hours_through(day: date) -> int:
+        return int(midnight_s(day + timedelta(1), site.zone) - read.end_s) // HOUR_S
+
+    day = datetime.now(site.zone).date() + timedelta(1)
+    if not DAY - 1 <= hours_through(day) <= MAX_LEAD:
+        day = datetime.fromtimestamp(read.end_s - 1, site.zone).date() + timedelta(1)
+    mains_w = read.table[MAINS][read.times_s < read.end_s]
+    return day, mains_w, forecast(site.folder, hours=hours_through(day))

@@ -63,6 +63,16 @@ def _keep(site: Site, new: Import, sources: set[str]) -> Inspection:
     return found
 
 
+def preview_files(
+    site: Site, paths: Sequence[Path], given: Answers = NO_ANSWERS
+) -> list[Inspection]:
+    """What `add_files` would read. Nothing is stored."""
+    imports = read_imports(paths, context_of(site, given), one_meter=True)
+    return [
+        inspect(one.files, one.readings, site.zone, one.meter * one.among_others) for one in imports
+    ]
+
+
 def add_files(
     site: Site, paths: Sequence[Path], given: Answers = NO_ANSWERS, *, afresh: bool = False
 ) -> list[Inspection]:

@@ -84,9 +84,12 @@ class Participation(ABC):
                 return {}
             case "score":
                 require(question, {})
-                sums = self.kept.results().test_sums
-                return {name: np.array(sums[name]) for name in no_scores(self.plan)}
+                return self.scores()
         return self.extra_output(query)
+
+    def scores(self) -> Tensors:
+        sums = self.kept.results().test_sums
+        return {name: np.array(sums[name]) for name in no_scores(self.plan)}
 
     def _clustering(self, query: Query) -> Tensors:
         kind, question, trains_in = query.header.kind, query.tensors, self._schedule.trains_in

@@ -60,6 +60,8 @@ def what_leaves(plan: AnyPlan, files: Files) -> list[str]:
     if "scores" in plan.outputs:
         one = f"One score: the model's error beside a simple guess's, on the last days{noised}."
         lines.append(one if plan.has_one_score else SCORES[plan.task])
+    if "group_energy" in plan.outputs:
+        lines.append("With the scores: the energy that each appliance is estimated to use a day.")
     lines.append(
         f"Updates and scores are masked, and opened only as sums over {plan.federation.min_group} "
         "or more sites. That relies on the analyst running no sites of their own."
@@ -68,7 +70,7 @@ def what_leaves(plan: AnyPlan, files: Files) -> list[str]:
     )
     if "group_forecast" in plan.outputs:
         lines.append(
-            "Only if you add --share-forecasts: for any day asked while the approval lasts, your "
+            "Only if you also share forecasts: for any day asked while the approval lasts, your "
             f"hourly forecast and its errors over the {PAST_DAYS} days before, masked and added "
             f"to those of at least {GROUP_SIZE - 1} others; also when your readings end, and which "
             "days have gaps. This uses all your readings after the days above too, including "
@@ -76,10 +78,33 @@ def what_leaves(plan: AnyPlan, files: Files) -> list[str]:
         )
     if "traces" in plan.outputs:
         lines.append(
-            f"Only if you add --share-traces: your mains and each appliance's estimate, step by "
+            f"Only if you also share traces: your mains and each appliance's estimate, step by "
             f"step, for the last {TRACE_DAYS} days. That is as private as the readings themselves."
         )
     return lines
+
+
+def privacy_in_short(plan: AnyPlan) -> str:
+    """For someone who has never heard of ε."""
+    if not isinstance(plan.privacy, Budget):
+        return (
+            "Nothing limits what this study could reveal, such as when you are at home. Say yes "
+            "only if you would trust these people with your readings."
+        )
+    share = best_guess_share(mu_squared_of(plan.privacy.epsilon, plan.privacy.delta))
+    return (
+        "Noise is added before anything leaves. Someone guessing which of two things you did on "
+        f"one day would be right at most {100 * share:.0f} times in 100, where a coin toss gets "
+        "50. Habits that you repeat on many days could still show."
+    )
+
+
+def cap_in_words(cap: Budget) -> str:
+    share = best_guess_share(mu_squared_of(cap.epsilon, cap.delta))
+    return (
+        f"Your cap is {cap}, over all studies and analysts. At the cap, a guess between two "
+        f"versions of one day is right at most {100 * share:.0f} times in 100."
+    )
 
 
 def privacy_in_words(plan: AnyPlan, delta: float) -> list[str]:

@@ -9,8 +9,9 @@ import time
 
 from wattshed.datasites import ledger, restoring
 from wattshed.datasites.queries import Query, Refused, require_planned
+from wattshed.datasites.readings import Span
 from wattshed.datasites.receipts import write_receipt
-from wattshed.datasites.requests import Request, request_from
+from wattshed.datasites.requests import Request, all_requests, request_from
 from wattshed.datasites.site import Site
 from wattshed.models.answers import flaw_in_answer, group_sizes
 from wattshed.protocol.bounds import within_bounds
@@ -26,6 +27,7 @@ from wattshed.protocol.messages import (
     replies_box,
 )
 from wattshed.protocol.receipts import Cost, Stub
+from wattshed.protocol.request import PLAN_FILE, plan_in
 from wattshed.protocol.secure_sum import SURVIVORS, Member
 from wattshed.protocol.tensors import Tensors, from_bytes, to_bytes
 from wattshed.protocol.updates import mean_loss
@@ -206,3 +208,15 @@ def released_losses(site: Site, request: Request) -> dict[int, float]:
     with site.database.transaction() as db:
         query = "SELECT round, loss FROM answers WHERE request = ? AND loss IS NOT NULL ORDER BY 1"
         return dict(db.execute(query, (request.number,)))
+
+
+def unprotected_spans(site: Site) -> list[Span]:
+    """Of the readings from which anything has left without differential privacy."""
+    return [
+        (first_s, time.time() if request.approval.forecasts else end_s)
+        for request in all_requests(site)
+        if request.approval and released_so_far(site, request)
+        if not plan_in(request.files[PLAN_FILE]).is_private
+        for first_s, end_s in [request.approval.scope.span_s]
+        if first_s < end_s
+    ]

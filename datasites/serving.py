@@ -21,6 +21,7 @@ RETRY_S = (1.0, 300.0)
 WORKER_IDLE_S = 120.0
 QUIET_S = 3.0
 LONGEST_PUT_OFF_S = 600.0
+SERVE_LOCK = "serve.lock"
 ALIVE_FILE = "alive"
 ALIVE_S = 30.0
 EXPIRY_CHECK_S = 6 * 3600.0  # approvals lapse with no event
@@ -47,7 +48,7 @@ class Server:
 
     def run(self) -> None:
         busy = f"{self.site.folder} is already being served. Stop the other `site serve` first."
-        with only_process(self.site.folder / "serve.lock", busy):
+        with only_process(self.site.folder / SERVE_LOCK, busy):
             log.info("Serving %s. Stop with Ctrl-C.", self.site.folder)
             log.info("Meter files put in %s are added.", self._inbox.folder)
             if restoring.was_restored(self.site):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wattshed.datasites.site import Site, is_site
-from wattshed.orchestrator.study import Study
+from wattshed.orchestrator.study import Study, is_study
 
 MARKER_FILE = "simulation.json"
 
@@ -28,15 +28,18 @@ class Simulation:
     def study(self) -> Study:
         return Study(self.study_folder)
 
+    def site_folders(self) -> list[Path]:
+        return [path for path in sorted(self.sites_folder.iterdir()) if is_site(path)]
+
     def sites(self) -> list[Site]:
-        return [Site(path) for path in sorted(self.sites_folder.iterdir()) if is_site(path)]
+        return list(map(Site, self.site_folders()))
 
 
 def simulation_around(folder: Path) -> Simulation | None:
-    """The simulation that this folder is, or is the study of."""
+    """The simulation that this folder is, or is a study of."""
     if is_simulation(folder):
         return Simulation(folder)
     around = Simulation(folder.resolve().parent)
-    return (
-        around if is_simulation(around.folder) and around.study_folder == folder.resolve() else None
-    )
+    if not (is_simulation(around.folder) and is_study(folder)):
+        return None
+    return around if Study(folder).analyst_folder == around.study().analyst_folder else None

@@ -1,6 +1,7 @@
 """Folders of simulated homes."""
 
 from collections.abc import Collection, Mapping
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from wattshed.models.appliances import SIMULATED, SOLAR, STANDARD_APPLIANCES
 from wattshed.models.forecasting.history import DAY, MAX_LEAD, weekdays
 from wattshed.models.simulator.buildings import BUILDINGS
 from wattshed.models.simulator.weather import simulate_weather
+from wattshed.protocol.plan import AnyPlan, DisaggregationPlan
 from wattshed.protocol.tensors import Array
 
 WEATHER_FILE = "_weather.csv"  # a simulation takes no name that starts so for a home
@@ -62,3 +64,18 @@ def write_hourly_buildings(
             demand_w = BUILDINGS[kind](rng, day_types, outdoor_c[: days * DAY])
             paths.append(_write_hourly(folder / f"{kind}_{number}.csv", "mains_w", demand_w))
     return paths
+
+
+def mock_dates(days: int) -> dict[str, date | None]:
+    """A plan's dates, for mock homes of so many days."""
+    first = FIRST_DAY.date()
+    return {"first_day": first, "last_day": first + timedelta(days - 1), "first_test_day": None}
+
+
+def write_homes_for(plan: AnyPlan, folder: Path, *, homes: int, days: int) -> None:
+    """At the plan's interval, and with all its appliances."""
+    if isinstance(plan, DisaggregationPlan):
+        interval_s, owning = plan.data.interval_s, plan.data.appliances
+        write_mock_homes(folder, homes=homes, days=days, interval_s=interval_s, owning=owning)
+    else:
+        write_hourly_buildings(folder, {"home": homes}, days=days)

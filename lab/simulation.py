@@ -15,7 +15,7 @@ from wattshed.datasites import consent, ledger
 from wattshed.datasites.jobs import sync_jobs
 from wattshed.datasites.readers.answers import NO_ANSWERS, Answers
 from wattshed.datasites.readings import Readings
-from wattshed.datasites.requests import all_requests
+from wattshed.datasites.requests import Request, all_requests
 from wattshed.datasites.results import Kept
 from wattshed.datasites.site import Site
 from wattshed.lab.homes import find_homes, read_homes, readings_in
@@ -59,10 +59,19 @@ def enrol(study: Study, folder: Path, imports: Iterable[Readings], zone: ZoneInf
     return site
 
 
-def approve_as_owner(site: Site) -> None:
+def _request_for(site: Site, study: Study) -> Request | None:
+    submission = study.submission()
+    return next(
+        (one for one in all_requests(site) if submission and one.study == submission.name), None
+    )
+
+
+def approve_as_owner(site: Site, study: Study) -> None:
     """One who agrees to everything, and raises the cap if the study needs that."""
     sync_jobs(site)
-    (request,) = all_requests(site)
+    request = _request_for(site, study)
+    if request is None or request.approval:
+        return
     try:
         if request.decision == "rejected":
             raise InputError(request.reason)
@@ -97,7 +106,7 @@ def _set_up(
         enrol(study, simulation.sites_folder / name, imports, zone)
     submit(study)
     for site in simulation.sites():
-        approve_as_owner(site)
+        approve_as_owner(site, study)
 
 
 def _clear(out: Path) -> None:
@@ -156,12 +165,19 @@ def prepare_plan(
     return simulation
 
 
-def run(simulation: Simulation, on_round: OnRound = lambda _: None) -> Results:
+def run(
+    simulation: Simulation,
+    on_round: OnRound = lambda _: None,
+    study: Study | None = None,
+    *,
+    wait: bool = False,
+) -> Results:
+    """Its first study, or another that the same sites were asked to join."""
     sites = simulation.sites()
     with hosted(sites) as turns:
-        from wattshed.orchestrator.running import run_study  # loads torch while the workers start
+        from wattshed.orchestrator.patience import see_through  # loads torch as the workers start
 
-        results = run_study(simulation.study(), on_round, turns=turns)
+        results = see_through(study or simulation.study(), on_round, wait=wait, turns=turns)
     for site in sites:
         sync_jobs(site, only_news=True)
     return results
@@ -169,10 +185,9 @@ def run(simulation: Simulation, on_round: OnRound = lambda _: None) -> Results:
 
 def pooled_scores(simulation: Simulation) -> dict[str, AnyScores]:
     """Exact, from what each site kept. A private study's analyst is never told them."""
-    plan = submitted(simulation.study()).plan
-    finished = [
-        (site, one) for site in simulation.sites() for one in all_requests(site) if one.finished_s
-    ]
+    plan = submitted(study := simulation.study()).plan
+    asked = ((site, _request_for(site, study)) for site in simulation.sites())
+    finished = [(site, one) for site, one in asked if one and one.finished_s]
     kept = [Kept(one.folder(site)).results().test_sums for site, one in finished]
     return scores_of(
         plan, {name: np.sum([one[name] for one in kept], 0) for name in no_scores(plan)}
@@ -184,6 +199,7 @@ def forecast_simulated_group(
     day: date | None = None,
     zone: ZoneInfo | None = None,
     weather: tuple[Array, Array] | None = None,
+    study: Study | None = None,
 ) -> GroupForecast:
     """Its readings are not today's, so by default this forecasts the day after most of them end."""
     sites = simulation.sites()
@@ -192,5 +208,5 @@ def forecast_simulated_group(
     last_day = datetime.fromtimestamp(statistics.median_low(ends_s) - 1, zone).date()
     with hosted(sites):
         return forecast_group(
-            simulation.study(), day or last_day + timedelta(days=1), zone, weather
+            study or simulation.study(), day or last_day + timedelta(days=1), zone, weather
         )

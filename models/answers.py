@@ -17,6 +17,7 @@ from wattshed.protocol.tensors import Shapes, Tensors, flaw_in, shapes_of
 from wattshed.protocol.updates import flaw_in_sizes, update_shapes
 
 ERRORS = "errors"  # the one score: the shared model's error, and a baseline's
+ENERGY = "energy"  # for each appliance and the rest: kWh a day, and whether there is an estimate
 TRACE_DAYS = 7
 UNKNOWN_W = -1e9  # stands for a left-out appliance in traces, since no answer may hold NaN
 LAST_TIME_S = 4_102_444_800  # the year 2100
@@ -83,6 +84,8 @@ def answer_shapes(plan: AnyPlan, kind: Kind, question: Tensors) -> Shapes:
             return {}
         case "score" if plan.has_one_score:
             return {ERRORS: (2,)}
+        case "score" if isinstance(plan, DisaggregationPlan) and "group_energy" in plan.outputs:
+            return _score_shapes(plan, kind) | {ENERGY: (2, len(plan.data.appliances) + 1)}
         case "validate" | "score":
             return _score_shapes(plan, kind)
         case "traces":

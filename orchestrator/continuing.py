@@ -3,14 +3,12 @@
 from datetime import date, timedelta
 from pathlib import Path
 
-import tomlkit
-
 from wattshed.models.model_file import ModelFile
 from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.custom import code_beside, first_weights
 from wattshed.orchestrator.study import START_MODEL_FILE, Study
 from wattshed.protocol.errors import InputError
-from wattshed.protocol.plan import AnyPlan, parse_plan, plan_text
+from wattshed.protocol.plan import AnyPlan, edited, parse_plan, plan_text
 from wattshed.protocol.sections import Data
 
 Dates = dict[str, date | None]  # None takes a key out of the plan
@@ -22,16 +20,6 @@ def _following_dates(data: Data, first_day: date | None, last_day: date | None) 
     if first_day and data.first_day and data.last_day:
         last_day = last_day or first_day + (data.last_day - data.first_day)
     return {"first_day": first_day, "last_day": last_day, "first_test_day": None}
-
-
-def _with_dates(text: str, dates: Dates) -> str:
-    plan = tomlkit.parse(text)
-    for key, day in dates.items():
-        if day:
-            plan.setdefault("data", {})[key] = day
-        else:
-            plan.get("data", {}).pop(key, None)
-    return plan.as_string()
 
 
 def _earlier_models(path: Path, plan: AnyPlan) -> Models:
@@ -67,7 +55,7 @@ def continue_study(
     data = parse_plan(text, source).data
     given = {"first_day": first_day, "last_day": last_day}
     dates: Dates = {key: day for key, day in given.items() if day}
-    text = _with_dates(text, dates if plan else _following_dates(data, **given))
+    text = edited(text, {"data": dates if plan else _following_dates(data, **given)})
     _earlier_models(earlier.model_path, parse_plan(text, source))
     return Study.create(folder, text, analyst_folder=earlier.analyst.folder, earlier=earlier)
 

@@ -59,6 +59,7 @@ class Engine:
         log.warning("%s", notice)
 
     def save(self) -> None:
+        self.progress.offline = self.exchange.silent_labels(self.progress.offline)
         self.study.save(self.progress)
 
     def next_attempt(self) -> None:

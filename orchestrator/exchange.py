@@ -70,6 +70,11 @@ class Exchange:
         self._silent: set[str] = set()
         self._labels: dict[str, str] = {}
 
+    def silent_labels(self, earlier: list[str]) -> list[str]:
+        """`earlier` are those of another run, which stand until they are asked again."""
+        unasked = set(earlier).difference(self._labels.values())
+        return sorted(unasked | {self._labels[address] for address in self._silent})
+
     def answers(self, questions: Sequence[Question]) -> Iterator[tuple[str, Tensors | Refusal]]:
         """Each site's sound answer or its refusal, once, until all are in or time is up."""
         if not questions:

@@ -8,7 +8,7 @@ from wattshed.orchestrator.engine import NotEnoughSites
 from wattshed.orchestrator.requests import remind, submit
 from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.running import run_study
-from wattshed.orchestrator.study import Results, Study
+from wattshed.orchestrator.study import WAIT_LOCK, Results, Study
 from wattshed.protocol.backoff import Backoff
 from wattshed.protocol.errors import may_pass
 from wattshed.protocol.files import only_process
@@ -20,30 +20,31 @@ REMIND_S = (5.0, 6 * 3600.0)
 log = logging.getLogger(__name__)
 
 
-def _try(study: Study, on_round: OnRound, *, reminding: bool) -> Results:
+def _ask_sites(study: Study, *, reminding: bool) -> None:
     if study.submission() is None:
         if not study.analyst.enrolled():
             raise NotEnoughSites("No site has joined yet.")
         submit(study)
     if reminding:
         remind(study)
-    return run_study(study, on_round)
 
 
-def see_through(study: Study, on_round: OnRound, *, wait: bool) -> Results:
+def see_through(
+    study: Study, on_round: OnRound = lambda _: None, *, wait: bool = False, turns: int = 1
+) -> Results:
     """Once begun, it outlasts a lost relay or a full disk. With `wait`, also a lack of sites."""
     if not wait:
         study.analyst.enrolled()  # a relay that is away from the start is more likely a mistake
     backoff, reached, said, reminders = Backoff(*PAUSE_S), None, "", Backoff(*REMIND_S)
     remind_at = time.monotonic() + reminders.next_s()
-    with only_process(study.folder / "wait.lock", study.busy_message):
+    with only_process(study.folder / WAIT_LOCK, study.busy_message):
         while True:
             if reminding := time.monotonic() > remind_at:
                 remind_at = time.monotonic() + reminders.next_s()
             try:
                 if wait:
-                    return _try(study, on_round, reminding=reminding)
-                return run_study(study, on_round)
+                    _ask_sites(study, reminding=reminding)
+                return run_study(study, on_round, turns=turns)
             except Exception as cause:
                 lacks_sites = isinstance(cause, NotEnoughSites)
                 if not (may_pass(cause) or (wait and lacks_sites)):

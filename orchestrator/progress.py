@@ -51,6 +51,7 @@ class Progress(Record):
     validation_sums: dict[int, list[list[float]]] = Field(default_factory=dict)
     holders: dict[str, int] = Field(default_factory=dict)  # of the last round's models, by site
     onlookers: list[str] = Field(default_factory=list)  # sites with nothing to train on
+    offline: list[str] = Field(default_factory=list)  # sites that missed their last deadline
     finished: list[str] = Field(default_factory=list)  # sites that have answered the finish
     scored: list[str] = Field(default_factory=list)  # those of them whose scores are summed
     test_sums: dict[str, list[Any]] = Field(default_factory=dict)

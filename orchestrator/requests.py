@@ -106,7 +106,7 @@ def submit(study: Study) -> int:
             )
         submission = study.submission()
         if submission is None or submission.files != files:
-            if study.progress().rounds or study.clusters():
+            if study.has_begun():
                 raise InputError(
                     "The plan has changed since training began. Undo the change, or start "
                     "another study with `wattshed study new --plan`."

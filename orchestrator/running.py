@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wattshed.models.answers import ERRORS, UNKNOWN_W, scores_of
+from wattshed.models.answers import ENERGY, ERRORS, UNKNOWN_W, scores_of
 from wattshed.models.disaggregation.findings import Findings
 from wattshed.models.forecasting.history import WEEK
 from wattshed.models.model_file import WEEKS, ModelFile
@@ -79,6 +79,13 @@ def _one_score(plan: AnyPlan, errors: Array, sites: int) -> OneScore:
     )
 
 
+def _group_kwh_a_day(plan: AnyPlan, energy: Array | None) -> dict[str, float]:
+    if energy is None or not isinstance(plan, DisaggregationPlan):
+        return {}
+    by_name = zip([*plan.data.appliances, "other"], *energy.tolist(), strict=True)
+    return {name: kwh for name, kwh, homes in by_name if round(homes)}
+
+
 def _save_models(study: Study, plan: AnyPlan, models: Models, weeks: Array) -> list[Findings]:
     if plan.custom:
         write_whole(study.model_path, to_bytes(models[0]))
@@ -119,7 +126,7 @@ def run_study(study: Study, on_round: OnRound = lambda _: None, *, turns: int = 
         final = clusters.final if clusters else {}
         _hand_out(engine, models, weeks, final)
         test_sums = _scored(engine, models, final)
-        errors = test_sums.pop(ERRORS, None)
+        errors, energy = test_sums.pop(ERRORS, None), test_sums.pop(ENERGY, None)
         results = Results(
             task=plan.task,
             method=plan.clustering.method,
@@ -136,6 +143,7 @@ def run_study(study: Study, on_round: OnRound = lambda _: None, *, turns: int = 
             folded=sorted({name for one in findings for name in one.folded}),
             scores=scores_of(plan, test_sums),
             one_score=None if errors is None else _one_score(plan, errors, len(progress.scored)),
+            group_kwh_a_day=_group_kwh_a_day(plan, energy),
         )
         study.save(results)
         if isinstance(plan, DisaggregationPlan) and "traces" in plan.outputs:

@@ -24,7 +24,7 @@ from wattshed.protocol.files import (
     require_empty,
     write_whole,
 )
-from wattshed.protocol.plan import AnyPlan
+from wattshed.protocol.plan import MAX_PLAN_BYTES, AnyPlan, parse_plan
 from wattshed.protocol.receipts import Received, sha256
 from wattshed.protocol.request import Files, StudyName, digest_of, runnable_plan
 from wattshed.protocol.sections import Budget
@@ -33,6 +33,7 @@ from wattshed.protocol.tensors import flattened, from_bytes, to_bytes, under
 START_MODEL_FILE = "start.safetensors"
 SETTINGS_FILE = "study.json"
 AWAITING_FILE = "awaiting.json"
+WAIT_LOCK = "wait.lock"
 RECORD_FILE = "received.jsonl"
 
 
@@ -90,6 +91,7 @@ class Results(Record):
     folded: list[str]  # appliances that the plan's interval is too coarse for
     scores: dict[str, AnyScores]
     one_score: OneScore | None  # in their place, in a private study or one with custom code
+    group_kwh_a_day: dict[str, float]  # estimated, by appliance, over all the scored sites
 
 
 Stored = TypeVar("Stored", Submission, Progress, Clusters, Results)
@@ -106,7 +108,7 @@ def plan_template(task: str) -> str:
 
 
 def is_study(folder: Path) -> bool:
-    return (folder / SETTINGS_FILE).is_file()
+    return os.path.isfile(folder / SETTINGS_FILE)  # noqa: PTH113 (false for a closed folder too)
 
 
 class Study:
@@ -159,9 +161,13 @@ class Study:
     def settings(self) -> Settings:
         return Settings.load(self.folder / SETTINGS_FILE)
 
+    @property
+    def analyst_folder(self) -> Path:
+        return (self.folder / self.settings.analyst).resolve()
+
     @cached_property
     def analyst(self) -> Analyst:
-        return Analyst((self.folder / self.settings.analyst).resolve())
+        return Analyst(self.analyst_folder)
 
     @property
     def busy_message(self) -> str:
@@ -190,7 +196,26 @@ class Study:
         record.save(self.folder / FILES[type(record)])
 
     def is_running(self) -> bool:
-        return is_held(self.folder / "run.lock")
+        """Also while it waits for sites."""
+        return any(is_held(self.folder / name) for name in ("run.lock", WAIT_LOCK))
+
+    def has_begun(self) -> bool:
+        return bool(self.progress().rounds or self.clusters())
+
+    def save_plan(self, text: str) -> AnyPlan:
+        """Nothing is saved unless it is a whole plan."""
+        if len(text.encode()) > MAX_PLAN_BYTES:
+            raise InputError(f"The plan is over {MAX_PLAN_BYTES // 1024} KB. Shorten it.")
+        plan = parse_plan(text, Path(self.plan_path.name))
+        if self.has_begun() or self.is_running():
+            raise InputError("This study has started, so its plan is fixed. Make a new study.")
+        write_whole(self.plan_path, text.encode())
+        return plan
+
+    def siblings(self) -> list["Study"]:
+        """This study, and the same analyst's others in its parent folder."""
+        beside = filter(is_study, sorted(self.folder.resolve().parent.iterdir()))
+        return [one for one in map(Study, beside) if one.analyst_folder == self.analyst_folder]
 
     def save_awaited(self, awaiting: Awaiting | None) -> None:
         if awaiting:

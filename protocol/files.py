@@ -1,5 +1,6 @@
 """Files that survive a kill, and say which format they are in."""
 
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
@@ -61,11 +62,15 @@ def only_process(lock: Path, otherwise: str) -> Iterator[None]:
 
 
 def is_held(lock: Path) -> bool:
+    """It writes nothing, so it also works in a read-only folder."""
     try:
-        with FileLock(lock).acquire(blocking=False):
-            return False
-    except Timeout:
+        with lock.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
         return True
+    except FileNotFoundError:
+        pass
+    return False
 
 
 def sweep(folder: Path) -> None:

@@ -190,10 +190,16 @@ class Plan(Section):
 
 class DisaggregationPlan(Plan):
     task: Literal["disaggregate"]
-    outputs: tuple[Literal["scores", "traces"], ...] = ("scores",)
+    outputs: tuple[Literal["scores", "group_energy", "traces"], ...] = ("scores",)
     data: DisaggregationData = DisaggregationData()
     model: DisaggregationModel = DisaggregationModel()
     training: DisaggregationTraining = DisaggregationTraining()
+
+    @model_validator(mode="after")
+    def _sends_energy_with_scores(self) -> Self:
+        if "group_energy" in self.outputs and "scores" not in self.outputs:
+            raise ValueError('"group_energy" comes back with the scores: add "scores" to outputs')
+        return self
 
 
 class ForecastPlan(Plan):
@@ -236,6 +242,25 @@ def checked_plan(settings: dict[str, Any], source: Path | str) -> AnyPlan:
         return plan_from(settings)
     except ValidationError as error:
         raise InputError(f"{source}: {first_problem(error)}.") from None
+
+
+def edited(text: str, changes: dict[str, Any]) -> str:
+    """A plan's TOML, comments kept. Tables change key by key, and None takes a key out."""
+    import tomlkit  # an idle site does without
+
+    def apply(table: Any, changes: dict[str, Any]) -> None:
+        for key, value in changes.items():
+            if value is None:
+                table.pop(key, None)
+            elif isinstance(value, dict):
+                if not isinstance(table.get(key), dict):
+                    table[key] = tomlkit.inline_table() if key == "privacy" else tomlkit.table()
+                apply(table[key], value)
+            else:
+                table[key] = value
+
+    apply(document := tomlkit.parse(text), changes)
+    return document.as_string()
 
 
 def parse_plan(text: str, source: Path) -> AnyPlan:

@@ -11,7 +11,7 @@ from support import PRIVATE, ROOT, UTC, run_as_documented, succeeds, wattshed, w
 from wattshed.datasites.site import Site
 from wattshed.datasites.statement import STATEMENT, statement_of
 from wattshed.lab.audit import attacks
-from wattshed.lab.audit.annex import write_annex
+from wattshed.lab.audit.annex import annex_of
 from wattshed.lab.audit.budgets import compare_budgets
 from wattshed.lab.audit.evidence import Evidence, evidence_in
 from wattshed.lab.audit.reporting import write_report
@@ -218,7 +218,7 @@ def test_replies_that_come_during_a_verification_are_no_fault(federation, monkey
 
 
 def test_the_annex_holds_every_part_and_keeps_text_as_text(simulation, tmp_path):
-    write_annex(evidence_in([simulation.folder]), tmp_path / "annex.html")
+    (tmp_path / "annex.html").write_bytes(annex_of(evidence_in([simulation.folder])))
     page = (tmp_path / "annex.html").read_text()
     assert_self_contained(page)
     assert re.findall("<h[23]>([^<:]*)", page) == [

@@ -1,148 +1,279 @@
-"""The dashboard, in a real browser."""
+"""Each role's journey through the dashboard, in a real browser."""
 
 import http.client
-import shutil
-import socket
-import subprocess
-import sys
-from contextlib import contextmanager
+import io
+import json
+import re
+from http.cookies import SimpleCookie
 from urllib.parse import urlsplit
 
-import psutil
+import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from support import UTC, until, wattshed, write_hourly, write_plan
+from browsing import MARKUP, chromium, dashboard, tab_at
+from playwright.sync_api import expect
+from support import UTC, succeeds, until, write_hourly, write_plan
 
+from wattshed.app.background import run_job
+from wattshed.datasites.consent import live_rules
 from wattshed.datasites.lacking import lacking_at
 from wattshed.datasites.site import Site
+from wattshed.lab.demo import leave_a_request_waiting
+from wattshed.lab.layout import Simulation
+from wattshed.lab.mock import write_mock_homes
+from wattshed.orchestrator.study import Study
+from wattshed.protocol.plan import read_plan
 
-# Runs the command, but stops and reports any attempt to reach beyond this machine.
-WATCHED = """
-import sys
-def watch(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo"):
-        target = arguments[1] if event == "socket.connect" else arguments
-        if target[0] not in ("127.0.0.1", "localhost"):
-            print("OUTSIDE", target[0], flush=True)
-            raise OSError("blocked by the test")
-sys.addaudithook(watch)
-from wattshed.app.cli import main
-main()
-"""
-QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
-
-@contextmanager
-def dashboard(folder):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-P", "-c", WATCHED, "dashboard", folder, "--port", str(port)]
-    server = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env={"HOME": folder}
-    )
-    try:
-        process = psutil.Process(server.pid)
-        listening = until(
-            lambda: [c.laddr for c in process.net_connections() if c.status == "LISTEN"]
-        )
-        assert listening == [("127.0.0.1", port)]
-        yield port
-    finally:
-        server.kill()
-        said = server.communicate()[0]
-    assert "OUTSIDE" not in said
-    assert "Traceback" not in said
+FORMULA = "=HYPERLINK(1)"
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=QUIET_BROWSER
-        )
+    with chromium() as launched:
+        yield launched
 
 
-@contextmanager
-def page_of(browser, folder):
-    hosts = set()
+def first_run(owner, site, invitation, meter_file):
+    owner.sees("Welcome")
+    owner.fill("Paste an invitation", invitation[:-9])
+    owner.press("Join")
+    owner.sees("not a whole invitation")
+    owner.fill("Paste an invitation", invitation)
+    owner.press("Join")
+    owner.sees("You have joined")
 
-    def only_loopback(route):
-        hosts.add(host := urlsplit(route.request.url).hostname)
-        return route.continue_() if host == "127.0.0.1" else route.abort()
-
-    expect.set_options(timeout=60_000)
-    with dashboard(folder) as port, browser.new_page() as page:
-        page.route("**/*", only_loopback)
-        page.goto(f"http://127.0.0.1:{port}")
-        yield page
-    assert hosts == {"127.0.0.1"}
-
-
-def test_a_simulation_shows_each_homes_appliances_the_scores_and_the_loss(browser, simulated):
-    with page_of(browser, simulated / "out") as page:
-        parts = ["fridge", "dishwasher", "washer", "microwave", "lights", "other", "mains"]
-        expect(page.locator(".st-key-split .legendtext")).to_have_text(parts)
-        expect(page.locator(".st-key-loss .point")).to_have_count(2)
-        expect(page.get_by_text("Always off MAE W")).to_have_count(2)
-        expect(
-            page.get_by_text("![title](http://example.invalid/x) <b>as text</b>")
-        ).to_be_visible()
-
-        expect(page.get_by_text("Local only MAE W")).to_be_visible()
-        expect(page.get_by_text("Always on: ")).to_be_visible()
-        site = Site(simulated / "out/sites/home_1")
-        for lacking in ({"washer"}, set()):
-            page.locator(".st-key-lacking-home_1").get_by_text("washer", exact=True).click()
-            until(lambda lacking=lacking: lacking_at(site) == lacking)
-            expect(page.get_by_test_id("stApp")).to_have_attribute(
-                "data-test-script-state", "notRunning"
-            )
-
-        page.get_by_role("combobox").click()
-        page.get_by_role("option", name="home_3").click()
-        expect(page.get_by_text("no sub-meter readings")).to_be_visible()
-        expect(page.locator(".st-key-split .legendtext")).to_have_text(parts)
+    table = pd.read_csv(meter_file)
+    table[["timestamp", "mains_w"]].to_csv(
+        unclear := meter_file.with_name("u.csv"), index=False, header=["time", "value"]
+    )
+    owner.upload(unclear)
+    owner.sees(re.compile(r"^u\.csv.*--unit"))
+    owner.page.get_by_test_id("stFileChipDeleteBtn").locator("button").click()
+    owner.settle()
+    owner.upload(meter_file)
+    owner.sees(f"{table['mains_w'].clip(lower=0).sum() / 60_000:,.2f} kWh imported")
+    assert not site.store.imports()
+    owner.press("Keep these readings")
 
 
-@pytest.mark.parametrize(
-    ("folder", "shown", "absent"),
-    [("sites/home_1", "disaggregate-loss", "loss"), ("study", "loss", "split")],
-)
-def test_a_site_or_a_study_shows_its_own_side_alone(browser, simulated, folder, shown, absent):
-    with page_of(browser, simulated / "out" / folder) as page:
-        expect(page.locator(f".st-key-{shown} .point")).to_have_count(2)
-        expect(page.locator(f".st-key-{absent}")).to_have_count(0)
+def my_energy(owner, site, meter_file):
+    legend = owner.chart("split").locator(".legendtext")
+    expect(legend.first).to_have_text("fridge")
+    owner.sees("Always on")
+    box = owner.chart("split").locator(".nsewdrag").bounding_box()
+    owner.page.mouse.move(box["x"] + 200, box["y"] + 100)
+    owner.page.mouse.down()
+    owner.page.mouse.move(box["x"] + 300, box["y"] + 100, steps=3)
+    owner.page.mouse.up()
+    owner.press("Zoom out")
+    owner.pick("Appliance", "fridge")
+    owner.sees_legend("split", "10% to 90%", "estimate", "sub-meter")
+    owner.press("car")
+    until(lambda: lacking_at(site) == {"car"})
+
+    owner.go("Tariff")
+    for label, text in {
+        "Currency": "GBP",
+        "Usual price per kWh": "0.25",
+        "Standing charge a day": "0.5",
+    }.items():
+        owner.fill(label, text)
+    owner.press("Save the tariff")
+    owner.go("My energy")
+    bill = pd.read_csv(meter_file)["mains_w"].clip(lower=0).sum() / 60_000 * 0.25 + 3 * 0.5
+    owner.sees(f"{bill:.2f} GBP")
+    owner.press("Use and cost")
+    owner.sees_row("standing charge", "1.50 GBP")
+    daily = pd.read_csv(io.BytesIO(owner.download("Each day")))
+    assert daily.filter(regex="cost|charge|credit").sum().sum() == pytest.approx(bill, abs=0.01)
+    owner.press("Tomorrow")
+    owner.sees_legend("forecast", "mains", "10% to 90%", "forecast")
+    owner.press("Did joining help?")
+    owner.sees("once a study that you approved has finished")
 
 
-def test_a_forecast_study_shows_the_band_the_scores_and_the_clusters(browser, tmp_path):
+def planning(analyst, study):
+    analyst.fill("Title", "")
+    analyst.press("Save the plan")
+    analyst.sees("about.title is empty")
+    analyst.fill("Title", MARKUP)
+    analyst.fill("Rounds", "3")
+    analyst.press("Save the plan")
+    plan = until(lambda: (one := read_plan(study.plan_path)).about.title == MARKUP and one)
+    assert (plan.training.rounds, plan.model.width) == (3, 4)
+    analyst.press("Try it on mock data")
+    analyst.sees("Trying the plan")
+
+
+def test_an_analyst_an_owner_and_an_auditor_see_a_study_through(browser, tmp_path):
+    (meter_file,) = write_mock_homes(tmp_path / "files", homes=1, days=3)
+    plan = write_plan(tmp_path / "plan.toml", outputs=["scores", "group_energy", "traces"])
+    study = Study.create(
+        tmp_path / "coop" / "study", plan.read_text(), analyst_name=FORMULA + MARKUP[:80]
+    )
+    site = Site.create(tmp_path / "home", UTC)
+    with (
+        dashboard(study.folder) as analysts_link,
+        dashboard(site.folder) as owners_link,
+        tab_at(browser, owners_link) as owner,
+    ):
+        with tab_at(browser, analysts_link) as analyst:
+            expect(analyst.page.get_by_test_id("stSidebarNav")).not_to_contain_text("Owner")
+            planning(analyst, study)
+            analyst.go("Sites")
+            analyst.fill("Label", "north <b>")
+            analyst.press("Invite")
+            analyst.sees_row("north <b>", "invited")
+            first_run(owner, site, analyst.main.locator("code").first.inner_text(), meter_file)
+            my_energy(owner, site, meter_file)
+            analyst.go("Plan")
+            analyst.sees("The plan runs. The study ran 3 rounds")
+            analyst.go("Sites")
+            analyst.press("Submit")
+
+            owner.go("Requests")
+            for text in (MARKUP, "Standard code", "Nothing limits what this study could reveal"):
+                owner.sees(text)
+            owner.fill("If you reject it, a reason for the analyst", FORMULA + MARKUP)
+            owner.press("Reject")
+            analyst.sees_row("refused", FORMULA + MARKUP)
+            assert f",'{FORMULA}" in analyst.download("Sites (CSV)").decode()
+
+            analyst.go("Progress")
+            analyst.press("Start")
+            analyst.sees("Waiting to go on")
+            analyst.press("Stop")
+            analyst.press("Start")
+            analyst.sees("It goes on if you close this tab")
+
+        owner.press("Request 1: rejected")
+        expect(owner.main.get_by_role("button", name="Approve")).to_be_disabled()
+        owner.press("I accept that nothing limits what this study could reveal")
+        owner.press("Also share traces")
+        owner.press("Approve")
+        owner.sees("Online")
+        until(lambda: not run_job(study.folder).is_running())
+
+        owner.press("Request 1: finished")
+        owner.press("Revoke")
+        owner.sees("Request 1: revoked")
+        owner.press("Add a standing rule")
+        until(lambda: live_rules(site))
+        owner.press("End this rule")
+        until(lambda: not live_rules(site))
+        owner.press("Go offline")
+        owner.sees("Offline")
+        owner.go("My energy")
+        owner.press("Did joining help?")
+        owner.sees("Local only MAE W")
+        owner.go("Privacy")
+        owner.sees_legend("calendar", "used without differential privacy")
+        owner.fill("Cap (ε)", "2")
+        owner.press("Set the cap")
+        owner.sees("Your cap is ε = 2")
+        assert f",'{FORMULA}" in owner.download("All receipts").decode()
+        signed = owner.download("Signed, for an auditor")
+
+        with tab_at(browser, analysts_link) as analyst:
+            analyst.sees_legend("errors", "Always off", "Shared", "Fine-tuned", "Kept")
+            assert analyst.download("Model") == study.model_path.read_bytes()
+            assert b"&lt;img" in analyst.download("Report (HTML)")
+            analyst.press("The group's energy")
+            expect(analyst.chart("group-energy").locator(".ytick").last).to_be_visible()
+            analyst.press("Traces")
+            expect(analyst.chart("traces").locator(".legendtext").last).to_have_text("mains")
+            analyst.go("Progress")
+            expect(analyst.chart("loss").locator(".point")).to_have_count(3)
+            analyst.go("Plan")
+            analyst.fill("Name of the new study", "second")
+            analyst.press("Make the study")
+            analyst.sees("Study: second")
+            analyst.go("Compare")
+            analyst.sees_row("State", "finished", "a draft")
+
+            auditor = analyst
+            auditor.go("Receipts")
+            (tmp_path / "receipts.json").write_bytes(signed)
+            auditor.upload(tmp_path / "receipts.json")
+            auditor.sees("Verified")
+            auditor.sees_row("home", "traces")
+            assert b"Remaining risks" in auditor.download("Annex")
+            forged = json.loads(signed)
+            del forged["receipts"][4]
+            (tmp_path / "forged.json").write_text(json.dumps(forged))
+            auditor.upload(tmp_path / "forged.json")
+            auditor.sees("The chain breaks before receipt 6")
+
+
+def test_a_newcomer_approves_the_waiting_request_and_then_audits_it(browser, tmp_path):
     for number, peak_hour in enumerate([2, 2, 12, 12]):
         write_hourly(tmp_path / "data" / f"home_{number}.csv", peak_hour)
     clustering = {"method": "clustered", "min_sites": 2}
-    write_plan(tmp_path / "plan.toml", task="forecast", clustering=clustering)
-    assert wattshed("simulate", "plan.toml", "data", "--out", "out", cwd=tmp_path).returncode == 0
-    with page_of(browser, tmp_path / "out") as page:
-        legend = page.locator(".st-key-forecast .legendtext")
-        expect(legend).to_have_text(["mains", "10% to 90%", "forecast"])
-        expect(page.locator(".st-key-clusters .legendtext")).to_have_count(2)
-        expect(page.get_by_text("Same hour last week")).to_have_count(2)
+    plan = write_plan(tmp_path / "plan.toml", task="forecast", clustering=clustering)
+    succeeds("simulate", plan, tmp_path / "data", "--out", out := tmp_path / "out")
+    leave_a_request_waiting(Simulation(out))
+    with dashboard(out) as link, tab_at(browser, link) as tab:
+        tab.go("Results")
+        tab.sees("Same hour last week")
+        tab.press("Clusters")
+        tab.sees_legend("clusters", "cluster 0", "cluster 1")
+        for key, mark in {"membership": "image", "davies_bouldin": ".point"}.items():
+            expect(tab.chart(key).locator(mark).first).to_be_visible()
+        tab.go("Progress")
+        tab.sees_legend("loss", "cluster 0", "cluster 1")
+
+        tab.go("My energy")
+        tab.press("A request is waiting for your decision")
+        tab.sees("at most 64 times in 100")
+        tab.press("Approve")
+        tab.sees("Study: with-privacy")
+        tab.go("Budgets and attacks")
+        tab.sees("has not been audited")
+        tab.press("1")
+        tab.press("Run the audit")
+        tab.go("Progress")
+        tab.sees("Finished.")
+        tab.go("Privacy")
+        tab.sees("ε = 3.00")
+        tab.go("Receipts")
+        tab.sees("Verified")
+        tab.sees_row("home_0", "3.000")
+        tab.go("Budgets and attacks")
+        tab.sees("No attack refutes")
+        tab.sees_legend("panel-0", "Shared model", "Before the study", "Baseline")
+        tab.sees_legend("panel-1", "Measured lower bound", "Claimed")
+        tab.sees("With no noise, the attack succeeds")
+        tab.sees_legend("rebuilt-0", "True", "Rebuilt")
 
 
-def test_a_new_site_says_what_will_show(browser, tmp_path):
-    with page_of(browser, Site.create(tmp_path / "site", UTC).folder) as page:
-        expect(page.get_by_text("once a study that it approved has finished")).to_be_visible()
+def test_nothing_is_served_without_the_secret_or_to_another_sites_page(tmp_path):
+    def answer(path, **headers):
+        connection = http.client.HTTPConnection(here, timeout=30)
+        connection.request("GET", path, headers=headers)
+        return connection.getresponse()
 
-
-def test_another_web_site_cannot_connect_or_cause_an_outside_request(tmp_path):
-    def handshake(host, origin):
-        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+    def handshake(origin, **headers):
         upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
-        who = {"Host": host, "Origin": f"http://{origin}", "Sec-WebSocket-Key": "A" * 22 + "=="}
-        connection.request("GET", "/_stcore/stream", headers=upgrade | who)
-        return connection.getresponse().status
+        who = {"Origin": f"http://{origin}", "Sec-WebSocket-Key": "A" * 22 + "=="}
+        return answer("/_stcore/stream", **upgrade | who | headers).status
 
-    with dashboard(Site.create(tmp_path / "site", UTC).folder) as port:
-        here = f"127.0.0.1:{port}"
-        assert handshake(here, here) == 101
-        assert handshake(here, "other.invalid") == 403
-        assert handshake("other.invalid", "other.invalid") == 403
+    with dashboard(Site.create(tmp_path / "site", UTC).folder) as link:
+        here, query = urlsplit(link).netloc, urlsplit(link).query
+        closed = ["/", "/requests", "/?token=", f"/?{query[:-1]}", "/?token=%C3%A9", "/media/a.csv"]
+        closed += ["/_stcore/host-config", "/_stcore/metrics", "/_stcore/health/../stream"]
+        assert {answer(path).status for path in closed} == {403}
+        assert handshake(here) == 403
+        assert answer("/_stcore/health").read() == b"ok"
+
+        entry = answer(f"//example.invalid/?{query}")
+        assert entry.headers["Location"] == "/example.invalid/"
+        (given,) = SimpleCookie(entry.headers["Set-Cookie"]).values()
+        cookie = f"{given.key}={given.value}"
+        assert given["httponly"]
+        assert (
+            "frame-ancestors 'none'"
+            in answer("/", Cookie=cookie).headers["Content-Security-Policy"]
+        )
+        assert handshake(here, Cookie=cookie) == 101
+        assert handshake(here, Cookie=cookie + "0") == 403
+        for other in ("other.invalid", "127.0.0.1:1"):
+            assert handshake(other, Cookie=cookie) == 403

@@ -30,11 +30,17 @@ for host in sys.argv[1:]:
 """
 # The page is drawn only for a browser, so the health check says nothing of it.
 DRAW = """
-from importlib.resources import files
 from streamlit.testing.v1 import AppTest
-page = AppTest.from_file(str(files("wattshed.app.dashboard") / "page.py")).run(timeout=100)
-assert not page.exception and not page.error, (page.exception, page.text)
-print(*(one.value for one in page.subheader))
+page = AppTest.from_string('''
+import sys
+from pathlib import Path
+from wattshed.app.dashboard.analyst import progress, results, sites
+from wattshed.orchestrator.study import Study
+for page in (sites, progress, results):
+    page.show(Study(Path(sys.argv[1])))
+''').run(timeout=100)
+assert not page.exception, page.exception
+print(*(one.proto.body for one in page.get("html")))
 """
 
 
@@ -169,7 +175,7 @@ def test_the_compose_study_finishes_with_sites_kept_apart(study, tmp_path):
         assert finished.submission().plan.federation.secure_sum
         drawing = stack.spawn("dashboard", "python", "-c", DRAW, "/studies/demo")
         assert [name for name in stack.services if not stack.is_healthy(name)] == []
-        assert "Scores over all homes" in drawing.communicate()[0]
+        assert "Sites scored: 3." in drawing.communicate()[0]
         assert not stack.run("dashboard", "sh", "-c", "! touch /studies/demo/x").returncode
         assert not list(stack.volume("studies").rglob("*key*"))
 

@@ -11,7 +11,7 @@ from wattshed.app.commands.options import Timezone
 from wattshed.protocol.errors import InputError
 
 if TYPE_CHECKING:
-    from wattshed.lab.audit.attacks import Outcome
+    from wattshed.lab.audit.outcomes import Outcome
     from wattshed.protocol.plan import AnyPlan
 
 app = typer.Typer(
@@ -21,6 +21,9 @@ app = typer.Typer(
 FAILED_CHECK = 1
 MOST_BUDGETS = 12
 PlanFile = Annotated[Path, typer.Argument(metavar="PLAN")]
+Data = Annotated[
+    Path | None, typer.Argument(metavar="[DATA_DIR]", help="Public data. By default, mock homes.")
+]
 Given = Annotated[
     list[Path],
     typer.Argument(
@@ -47,7 +50,8 @@ def _quietly() -> None:
 
 def _tell(plan: "AnyPlan", outcomes: Sequence["Outcome"], json_path: Path) -> None:
     from wattshed.app.printing import print_table
-    from wattshed.lab.audit.reporting import notes_on, table_of, write_report
+    from wattshed.lab.audit.outcomes import notes_on, table_of
+    from wattshed.lab.audit.reporting import write_report
 
     page = write_report(plan, outcomes, json_path)
     print_table(table_of(outcomes), numbers=True)
@@ -59,8 +63,8 @@ def _tell(plan: "AnyPlan", outcomes: Sequence["Outcome"], json_path: Path) -> No
 @app.command()
 def budgets(
     plan: PlanFile,
-    data: Annotated[Path, typer.Argument(metavar="DATA_DIR", help="Public or mock data.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The same command resumes there.")],
+    data: Data = None,
     epsilon: Annotated[
         str, typer.Option(metavar="LIST", help="The budgets to compare.")
     ] = "1,3,8,none",
@@ -69,20 +73,18 @@ def budgets(
     """Run a plan at each budget, and set its error beside what attacks achieve."""
     epsilons = _epsilons(epsilon)
     from wattshed.datasites.zones import zone_named
-    from wattshed.lab.audit.attacks import auditable_plan
+    from wattshed.lab.audit.attacks import plan_and_data
     from wattshed.lab.audit.budgets import compare_budgets
+    from wattshed.lab.audit.outcomes import BUDGETS_FILE
 
-    audited = auditable_plan(plan, data, zone := zone_named(timezone))
-    _tell(audited, compare_budgets(audited, data, epsilons, out, zone), out / "budgets.json")
+    with plan_and_data(plan, data, zone := zone_named(timezone)) as (audited, homes):
+        _tell(audited, compare_budgets(audited, homes, epsilons, out, zone), out / BUDGETS_FILE)
 
 
 @app.command()
 def attack(
     plan: PlanFile,
-    data: Annotated[
-        Path | None,
-        typer.Argument(metavar="[DATA_DIR]", help="Public data. By default, mock homes."),
-    ] = None,
+    data: Data = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path(
         "wattshed-attack"
     ),
@@ -95,8 +97,9 @@ def attack(
     asked = _epsilons(epsilon) if epsilon is not None else None
     from wattshed.datasites.zones import zone_named
     from wattshed.lab.audit.attacks import attack_plan
+    from wattshed.lab.audit.outcomes import ATTACKS_FILE
 
-    _tell(*attack_plan(plan, data, asked, zone_named(timezone)), out / "attacks.json")
+    _tell(*attack_plan(plan, data, asked, zone_named(timezone)), out / ATTACKS_FILE)
 
 
 @app.command()
@@ -115,14 +118,8 @@ def verify(given: Given) -> None:
         )
     found = verifying.verify(evidence)
     print_table(verifying.verdict_rows(found), numbers=True)
-    for problem in found.all_problems:
-        print(printable(problem))
-    if not all(one.matched for one in found.verdicts):
-        print(
-            "Where no study's record matches, a chain that its own site has rewritten would pass."
-        )
-    if found.unchecked_sites:
-        print(f"Sites that answered the analyst and were not named: {found.unchecked_sites}.")
+    for line in (*found.all_problems, *found.caveats):
+        print(printable(line))
     print("FAILED" if found.all_problems else "Verified.")
     raise typer.Exit(FAILED_CHECK * bool(found.all_problems))
 
@@ -136,9 +133,10 @@ def report(
 ) -> None:
     """Write the annex for a data protection impact assessment."""
     from wattshed.app.commands.options import require_apart
-    from wattshed.lab.audit.annex import write_annex
+    from wattshed.lab.audit.annex import annex_of
     from wattshed.lab.audit.evidence import evidence_in
+    from wattshed.protocol.files import write_output
 
     require_apart(out, *given)
-    write_annex(evidence_in(given), out)
+    write_output(out, annex_of(evidence_in(given)))
     print(f"Wrote {out}.")

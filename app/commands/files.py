@@ -127,7 +127,7 @@ def forecast(
 
 def dashboard(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A site's folder, a study's or a simulation's.")
+        Path, typer.Argument(metavar="DIR", help="A site, a study, a simulation or an audit.")
     ],
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="By default, the first free from 8501.")
@@ -136,7 +136,7 @@ def dashboard(
         str, typer.Option(metavar="ADDRESS", help="Where to listen. In a container, 0.0.0.0.")
     ] = "127.0.0.1",
 ) -> None:
-    """Show results in the browser, by default on this machine only."""
+    """Open the pages for owners, analysts and auditors. Only the printed link gets in."""
     from wattshed.app.dashboard.server import serve
 
     serve(folder, port, host)

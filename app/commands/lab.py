@@ -47,13 +47,15 @@ def demo(
 ) -> None:
     """Run a whole study on simulated homes, then open the dashboard."""
     from wattshed.app.terminal import print_group_forecast
-    from wattshed.lab.demo import prepare_demo
+    from wattshed.lab.demo import leave_a_request_waiting, prepare_demo
     from wattshed.lab.simulation import forecast_simulated_group
 
     out = out or Path("wattshed-demo-forecast" if task == Task.forecast else "wattshed-demo")
     _run(simulation := prepare_demo(task, out))
     if task == Task.forecast:
         print_group_forecast(forecast_simulated_group(simulation))
+    leave_a_request_waiting(simulation)
+    print("A second study waits for the first home to approve it, under Requests.", flush=True)
     if not no_dashboard:
         dashboard(out)
 

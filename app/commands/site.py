@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ import typer
 from wattshed.app.commands.files import write_table
 from wattshed.app.commands.options import MeterFiles, SiteFolder, Timezone, Yes, require_consent
 from wattshed.app.commands.reading import reads_meter_files
+from wattshed.protocol.errors import InputError
 
 if TYPE_CHECKING:
     from wattshed.datasites.readers.answers import Answers
@@ -97,7 +99,6 @@ def export(
 ) -> None:
     """Write all of the site's readings to one file."""
     from wattshed.datasites.intake import stored_table
-    from wattshed.protocol.errors import InputError
 
     if out.is_file():
         raise InputError(f"{out} already exists. Give --out a new file.")
@@ -203,6 +204,12 @@ def show(
     print_facts(explain(site, request))
     for name, source in code_of(request).items() if code else ():
         print(f"\n===== {name} =====\n{source}")
+    if not code:
+        print("Add --code to read the code.")
+    with suppress(InputError):
+        for output, option in (("traces", "traces"), ("group_forecast", "forecasts")):
+            if output in request.plan().outputs:
+                print(f"To also share {option}, approve with --share-{option}.")
 
 
 @app.command()
@@ -301,7 +308,6 @@ def receipts(
     """List everything that has left this site."""
     from wattshed.app.privacy_terminal import print_receipts
     from wattshed.datasites.statement import statement_of
-    from wattshed.protocol.errors import InputError
 
     if out and out.exists():
         raise InputError(f"{out} already exists. Give --out a new file.")
@@ -376,13 +382,6 @@ def remove_rule(folder: SiteFolder, analyst: Who) -> None:
 @rule_app.command("list")
 def list_rules(folder: SiteFolder) -> None:
     """List the rules in force."""
-    from wattshed.datasites.consent import live_rules
-    from wattshed.protocol.times import local_time
+    from wattshed.app.site_wording import rule_lines
 
-    site = _site(folder)
-    lines = [
-        f"{site.enrolment(analyst)}, until {local_time(rule.expires_s, site.zone)}, "
-        + ("with or without privacy" if rule.accepts_no_privacy else "private studies only")
-        for analyst, rule in live_rules(site).items()
-    ]
-    print("\n".join(lines) or "There are no rules.")
+    print("\n".join(rule_lines(_site(folder)).values()) or "There are no rules.")

@@ -18,7 +18,7 @@ from wattshed.app.commands.options import (
     require_apart,
     require_consent,
 )
-from wattshed.protocol.errors import InputError, RelayAway
+from wattshed.protocol.errors import InputError
 
 app = typer.Typer(help="For analysts: plan, run and report a study.", no_args_is_help=True)
 
@@ -76,6 +76,16 @@ def new(
         folder, text, analyst_name=analyst, analyst_folder=analyst_folder, relay=relay, beside=code
     )
     print(f"Made the study {folder}. {'Its plan is' if plan else 'Now fill in'} {study.plan_path}.")
+
+
+@app.command("try")
+def try_plan(folder: StudyFolder) -> None:
+    """Run the plan briefly on mock homes. No site is asked."""
+    from wattshed.app.terminal import print_results
+    from wattshed.lab import trial
+    from wattshed.orchestrator.study import Study
+
+    print_results(trial.try_plan(Study(folder), lambda done: print(f"Round {done.number} ran.")))
 
 
 @app.command()
@@ -160,29 +170,46 @@ def run(
     ] = False,
 ) -> None:
     """Train with the sites that have approved, or carry on after a stop."""
+    from wattshed.app.background import run_job
     from wattshed.app.terminal import print_results, round_progress
+    from wattshed.lab import layout, simulation
     from wattshed.orchestrator.patience import see_through
     from wattshed.orchestrator.study import Study
 
-    study = Study(folder)
+    study, around = Study(folder), layout.simulation_around(folder)
+    if study.is_running():
+        raise InputError(study.busy_message)
+    run_job(folder).heed_stop(afresh=True)
     with round_progress(study) as on_round:
-        results = see_through(study, on_round, wait=wait)
+        if around:
+            results = simulation.run(around, on_round, study, wait=wait)
+        else:
+            results = see_through(study, on_round, wait=wait)
     print_results(results)
+
+
+@app.command()
+def stop(folder: StudyFolder) -> None:
+    """Stop `study run`, wherever it was started. Finished rounds are kept."""
+    from wattshed.app.background import run_job
+    from wattshed.orchestrator.study import Study
+
+    if not (Study(folder).is_running() or run_job(folder).is_running()):
+        raise InputError(f"{folder} is not running. Start it with `wattshed study run`.")
+    run_job(folder).stop()
+    print(f"Asked it to stop. To carry on: wattshed study run {folder}")
 
 
 @app.command()
 def status(folder: StudyFolder) -> None:
     """Show each site's answer, and how far training has come."""
+    from wattshed.app.status_wording import heard_statuses
     from wattshed.app.terminal import print_status
-    from wattshed.orchestrator.requests import site_statuses
     from wattshed.orchestrator.study import Study
 
-    study = Study(folder)
-    try:
-        sites = site_statuses(study)
-    except RelayAway as cause:
-        print(f"{cause} This is what was last heard.", file=sys.stderr)
-        sites = site_statuses(study, syncing=False)
+    sites, trouble = heard_statuses(study := Study(folder))
+    if trouble:
+        print(trouble, file=sys.stderr)
     print_status(study, sites)
 
 
@@ -223,10 +250,11 @@ def forecast(
     simulation, asked = simulation_around(folder), day.date() if day else None
     zone = simulation.sites()[0].zone if simulation and not timezone else zone_named(timezone)
     outdoors = read_weather(weather, zone) if weather else None
+    study = simulation.study() if simulation and simulation.folder == folder else Study(folder)
     if simulation:
-        found = forecast_simulated_group(simulation, asked, zone, outdoors)
+        found = forecast_simulated_group(simulation, asked, zone, outdoors, study)
     else:
-        found = forecast_group(Study(folder), asked, zone, outdoors)
+        found = forecast_group(study, asked, zone, outdoors)
     if out:
         write_csv(found.table, out)
     print_group_forecast(found)

@@ -1,1 +1,1 @@
-"""The Streamlit page, and the server that shows it."""
+"""The Streamlit pages, and the server that shows them."""

@@ -1,128 +1,162 @@
-"""The dashboard's charts."""
+"""What all charts share: colours, layout, and thinning.
 
-from collections.abc import Mapping, Sequence
-from itertools import cycle
+Charts are plain dicts, since Plotly's own classes take longer to build than the page may.
+"""
 
+import zlib
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
+from plotly.graph_objects import Figure as Figure
 
 from wattshed.app.split_wording import label
-from wattshed.datasites.estimates import OTHER, Estimates
 from wattshed.datasites.readings import MAINS
-from wattshed.datasites.usage import kwh_column
+from wattshed.protocol.tensors import Array
 
-# From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.
+# From the palettes of Okabe and Ito, Paul Tol and IBM, which colour-blind readers can tell apart.
 COLOURS = {
-    "fridge_w": "#56B4E9",
-    "dishwasher_w": "#009E73",
-    "washer_w": "#CC79A7",
-    "microwave_w": "#D55E00",
-    "lights_w": "#E69F00",
-    "kettle_w": "#0072B2",
-    "oven_w": "#882255",
-    "water_heater_w": "#44AA99",
-    "shower_w": "#F0E442",
-    "heating_w": "#999933",
-    "car_w": "#332288",
-    OTHER: "#B8BCC4",
+    "fridge": "#56B4E9",
+    "dishwasher": "#009E73",
+    "washer": "#CC79A7",
+    "microwave": "#D55E00",
+    "lights": "#E69F00",
+    "kettle": "#0072B2",
+    "oven": "#882255",
+    "water_heater": "#117733",
+    "shower": "#F0E442",
+    "heating": "#999933",
+    "car": "#785EF0",
+    "other": "#B8BCC4",
 }
-SPARE_COLOURS = ("#AA4499", "#117733", "#DDCC77", "#CC6677")
-MAINS_COLOUR = "#6B7280"
-LINE_COLOUR = "#0072B2"
+SPARE_COLOURS = ("#AA4499", "#44AA99", "#DDCC77", "#CC6677")
+SERIES_COLOURS = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#785EF0",
+    "#999933",
+)
+BLUE, ORANGE, GREY = "#1F83C0", "#D55E00", "#858B96"  # each shows on white and on black
 BAND_COLOUR = "rgba(86, 180, 233, 0.3)"
-MAX_POINTS = 3000
+BUCKETS = 600
+
+Trace = dict[str, Any]
 
 
-def _colours(columns: Sequence[str]) -> dict[str, str]:
-    spare = cycle(SPARE_COLOURS)
-    return {column: COLOURS.get(column) or next(spare) for column in columns}
+def colour_of(column: str) -> str:
+    """By name alone, so that it is the same on every page."""
+    name = column.removesuffix("_w")
+    return COLOURS.get(name) or SPARE_COLOURS[zlib.crc32(name.encode()) % len(SPARE_COLOURS)]
 
 
-def _laid_out(figure: go.Figure, *, x: str, y: str, height: int) -> go.Figure:
-    return figure.update_layout(
-        xaxis_title=x,
-        yaxis_title=y,
-        height=height,
-        margin={"l": 0, "r": 0, "t": 30, "b": 0},
-        legend={"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
-        hovermode="x unified",
-    )
+def series_colour(number: int) -> str:
+    return SERIES_COLOURS[number % len(SERIES_COLOURS)]
 
 
-def stacked_appliances(estimates: Estimates) -> go.Figure:
-    """Takes estimates in local time. Long spans are averaged, which keeps their energy."""
-    table = estimates.table
-    times = pd.DatetimeIndex(table.index)
-    if len(table) > MAX_POINTS:
-        table = table.resample(((times[-1] - times[0]) / MAX_POINTS).ceil("min")).mean()
-    clock = pd.DatetimeIndex(table.index).tz_localize(None)
-    figure = go.Figure()
-    for column, colour in _colours(list(estimates.uses.columns)).items():
-        figure.add_scatter(
-            x=clock,
-            y=table[column].round(),
-            name=label(column),
-            stackgroup="load",
-            line={"width": 0, "shape": "hv", "color": colour},
-            fillcolor=colour,
-        )
-    line = {"width": 0.4, "shape": "hv", "color": MAINS_COLOUR}
-    figure.add_scatter(x=clock, y=table[MAINS].round(), name="mains", line=line)
-    return _laid_out(figure, x=f"Time ({times.tz})", y="Power (W)", height=420)
+def plain(text: str) -> str:
+    """Plotly reads tags, links among them, in any label."""
+    return escape(text, quote=False)
 
 
-def energy_by_appliance(energy_kwh: "pd.Series[float]") -> go.Figure:
-    colours = _colours(list(energy_kwh.index))
-    bars = go.Bar(
-        x=[label(column) for column in colours],
-        y=energy_kwh.round(2),
-        marker_color=list(colours.values()),
-        texttemplate="%{y:.1f}",
-        name="kWh",
-    )
-    return _laid_out(go.Figure(bars), x="", y="Energy (kWh)", height=280)
+def line(x: Any, y: Any, name: str, colour: str, **more: Any) -> Trace:
+    style = {"color": colour} | more.pop("line", {})
+    usual = {"type": "scatter", "mode": "lines", "x": x, "y": np.asarray(y, float).round(4)}
+    return usual | {"name": plain(name), "line": style} | more
 
 
-def energy_by_day(daily: pd.DataFrame, columns: Sequence[str]) -> go.Figure:
-    figure = go.Figure().update_layout(barmode="stack")
-    for column, colour in _colours(columns).items():
-        kwh = daily[kwh_column(column)].round(2)
-        figure.add_bar(x=daily.index, y=kwh, name=label(column), marker_color=colour)
-    return _laid_out(figure, x="", y="Energy (kWh)", height=340)
+def bars(x: Any, y: Any, name: str, colour: Any, **more: Any) -> Trace:
+    usual = {"type": "bar", "x": x, "y": np.asarray(y, float).round(3), "name": plain(name)}
+    return usual | {"marker": {"color": colour}} | more
 
 
-def by_round(values: Mapping[int, float], y: str) -> go.Figure:
-    line = go.Scatter(
-        x=list(values),
-        y=list(values.values()),
-        name=y,
-        mode="lines+markers",
-        line_color=LINE_COLOUR,
-    )
-    return _laid_out(go.Figure(line), x="Round", y=y, height=280)
+def band(x: Any, low: Any, high: Any, **style: Any) -> list[Trace]:
+    edge = {"width": 0} | style
+    return [
+        line(x, low, "10%", BLUE, line=edge, showlegend=False),
+        line(x, high, "10% to 90%", BLUE, line=edge, fill="tonexty", fillcolor=BAND_COLOUR),
+    ]
 
 
-def forecast_band(forecast: pd.DataFrame, read_w: "pd.Series[float] | None" = None) -> go.Figure:
+def chart(traces: Sequence[Trace], *, x: str, y: str, height: int = 320, **layout: Any) -> Figure:
+    """`x` and `y` title the axes, each with its unit."""
+    axes = {
+        name: {"title": {"text": plain(title)}, "fixedrange": True} | layout.pop(name, {})
+        for name, title in (("xaxis", x), ("yaxis", y))
+    }
+    usual = {
+        "height": height,
+        "margin": {"l": 0, "r": 0, "t": 10, "b": 0},
+        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "hovermode": "x unified",
+        "dragmode": False,
+    }
+    return Figure({"data": traces, "layout": usual | axes | layout}, _validate=False)
+
+
+def clock_of(table: "pd.DataFrame | pd.Series[float]") -> list[str]:
+    """The table's own local time, which Plotly would otherwise shift."""
+    times = pd.DatetimeIndex(table.index).tz_localize(None).to_numpy()
+    return list(np.datetime_as_string(times, "s").tolist())
+
+
+def time_axis(table: pd.DataFrame) -> str:
+    return f"Time ({pd.DatetimeIndex(table.index).tz})"
+
+
+def peak_rows(series: Sequence[Array], buckets: int = BUCKETS) -> Array:
+    """Few enough rows to draw, with each series' highest and lowest in every short stretch.
+
+    A stretch with no reading keeps a row too, so that gaps show.
+    """
+    count = len(series[0])
+    if count <= 2 * buckets:
+        return np.arange(count)
+    size = -(-count // buckets)
+    starts, rows = np.arange(0, count, size), [np.array([0, count - 1])]
+    for values in series:
+        stretches = np.pad(values, (0, -count % size), "edge").reshape(-1, size)
+        for sign in (1, -1):
+            rows.append(starts + np.fmax(sign * stretches, -np.inf).argmax(axis=1))
+    return np.unique(np.concat(rows).clip(max=count - 1))
+
+
+def stacked_load(table: pd.DataFrame, columns: Sequence[str], **layout: Any) -> Figure:
+    """Takes local time. `columns` are stacked beneath the mains."""
+    peaked = [table[MAINS].to_numpy()]
+    if columns:  # with solar, the load peaks at other times than the mains
+        peaked.append(np.sum([np.fmax(table[name].to_numpy(), 0) for name in columns], axis=0))
+    table = table.iloc[peak_rows(peaked)]
+    clock, steps = clock_of(table), {"shape": "hv"}
+    traces = [
+        line(clock, table[name] / 1000, label(name), colour, stackgroup="load", fillcolor=colour)
+        | {"line": steps | {"width": 0, "color": colour}}
+        for name in columns
+        for colour in [colour_of(name)]
+    ]
+    traces.append(line(clock, table[MAINS] / 1000, "mains", GREY, line=steps | {"width": 0.6}))
+    axis = {"hoverformat": ".2f"}
+    return chart(traces, x=time_axis(table), y="Power (kW)", height=440, yaxis=axis, **layout)
+
+
+def by_appliance(values: "pd.Series[float]", unit: str) -> Figure:
+    """The largest on top."""
+    values = values.sort_values()
+    names = list(map(str, values.index))
+    trace = bars(values.tolist(), [], unit, [*map(colour_of, names)], orientation="h")
+    trace |= {"y": [*map(label, names)], "texttemplate": "%{x:,.1f}", "textposition": "outside"}
+    layout: Trace = {"hovermode": False, "xaxis": {"range": [0, 1.2 * values.max() or 1]}}
+    return chart([trace], x=unit, y="", height=90 + 30 * len(names), **layout)
+
+
+def forecast_band(forecast: pd.DataFrame, read_w: "pd.Series[float] | None" = None) -> Figure:
     """Takes local time. `read_w` is the readings that led up to the forecast."""
-    times = pd.DatetimeIndex(forecast.index)
-    clock, figure = times.tz_localize(None), go.Figure()
-    if read_w is not None:
-        past = pd.DatetimeIndex(read_w.index).tz_localize(None)
-        figure.add_scatter(x=past, y=read_w / 1000, name="mains", line_color=MAINS_COLOUR)
-    edge = {"x": clock, "mode": "lines", "line": {"width": 0, "color": LINE_COLOUR}}
-    figure.add_scatter(y=forecast["p10_w"] / 1000, name="10%", showlegend=False, **edge)
-    figure.add_scatter(
-        y=forecast["p90_w"] / 1000, name="10% to 90%", fill="tonexty", fillcolor=BAND_COLOUR, **edge
-    )
-    figure.add_scatter(x=clock, y=forecast[MAINS] / 1000, name="forecast", line_color=LINE_COLOUR)
-    figure.update_yaxes(hoverformat=".2f")
-    return _laid_out(figure, x=f"Time ({times.tz})", y="Power (kW)", height=380)
-
-
-def typical_weeks(weeks: Sequence[Sequence[float]]) -> go.Figure:
-    hours = pd.date_range("2024-01-01", periods=7 * 24, freq="h")  # any Monday
-    figure, colours = go.Figure(), cycle([*COLOURS.values(), *SPARE_COLOURS])
-    for cluster, week in enumerate(weeks):
-        figure.add_scatter(x=hours, y=week, name=f"cluster {cluster}", line_color=next(colours))
-    figure.update_xaxes(tickformat="%a", hoverformat="%a %H:%M").update_yaxes(hoverformat=".2f")
-    return _laid_out(figure, x="", y="Demand (standard deviations)", height=320)
+    clock, kw = clock_of(forecast), forecast / 1000
+    traces = [] if read_w is None else [line(clock_of(read_w), read_w / 1000, "mains", GREY)]
+    traces += [*band(clock, kw["p10_w"], kw["p90_w"]), line(clock, kw[MAINS], "forecast", BLUE)]
+    return chart(traces, x=time_axis(forecast), y="Power (kW)", yaxis={"hoverformat": ".2f"})

@@ -1,9 +1,13 @@
-"""Starting Streamlit, with its defaults changed so that nothing reaches or leaves the machine."""
+"""Serving the pages, with Streamlit's defaults changed so that nothing leaves the machine."""
 
+import errno
 import logging
 import os
 import socket
 import sys
+import tempfile
+import threading
+import webbrowser
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -11,52 +15,72 @@ from wattshed.app.dashboard.sources import sources_in
 from wattshed.protocol.errors import InputError
 
 LOOPBACK = "127.0.0.1"
+USUAL_PORTS = range(8501, 8601)
 SETTINGS = {
-    "browser.gatherUsageStats": "false",
-    "server.showEmailPrompt": "false",
+    "browser.gatherUsageStats": False,
+    "server.headless": True,
     "server.fileWatcherType": "none",
-    "client.toolbarMode": "minimal",
+    "server.maxUploadSize": 1000,
+    "client.toolbarMode": "viewer",
     "client.showErrorDetails": "none",
-    "global.developmentMode": "false",
+    "client.showErrorLinks": False,
+    "client.disableDataExport": True,  # its CSV files would keep formulas
+    "global.developmentMode": False,
+    "logger.level": "error",
+    "theme.light.primaryColor": "#0072B2",
+    "theme.dark.primaryColor": "#1F83C0",
 }
 
 log = logging.getLogger(__name__)
 
 
-def _own_address(host: str) -> IPv4Address:
-    try:
-        address = IPv4Address(LOOPBACK if host == "localhost" else host)
-        with socket.socket() as probe:
-            probe.bind((str(address), 0))
-    except (ValueError, OSError):
-        raise InputError(
-            f"Cannot listen on {host!r}. Give --host an IPv4 address of this machine, or 0.0.0.0."
-        ) from None
-    return address
+def _listening(host: str, port: int | None) -> socket.socket:
+    for number in [port] if port else USUAL_PORTS:
+        try:
+            address = IPv4Address(LOOPBACK if host == "localhost" else host)
+            return socket.create_server((str(address), number))
+        except (ValueError, OSError) as error:
+            if getattr(error, "errno", None) not in (errno.EADDRINUSE, errno.EACCES):
+                raise InputError(
+                    f"Cannot listen on {host!r}. Give --host an IPv4 address of this machine, or "
+                    "0.0.0.0."
+                ) from None
+    raise InputError(f"Port {number} is taken or closed to you. Give another --port.")
+
+
+def _open_in_browser(link: str, scratch: Path) -> None:
+    """Through a private file, since any user can read a program's arguments."""
+    if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        page = scratch / "wattshed.html"
+        page.write_text(f'<meta http-equiv="refresh" content="0;url={link}">', "ascii")
+        threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
 
 
 def serve(folder: Path, port: int | None, host: str = LOOPBACK) -> None:
-    sources_in(folder)
-    address = _own_address(host)
-    if not address.is_loopback:
-        log.warning("The dashboard has no login: whoever can reach it on %s can use it.", address)
-    browsed = LOOPBACK if address.is_unspecified else str(address)
-    from streamlit import net_util
-    from streamlit.web.cli import main
+    sources = sources_in(folder.resolve())
+    with _listening(host, port) as listener, tempfile.TemporaryDirectory() as scratch:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # a core stays free for drawing
+        import streamlit as st
+        import uvicorn
+        from streamlit.web.bootstrap import load_config_options
 
-    # Streamlit asks an outside service for this machine's address whenever another site's page
-    # tries to connect. No setting stops that.
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
-    has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-    settings = SETTINGS | {
-        "server.address": str(address),
-        "browser.serverAddress": browsed,
-        "server.headless": str(not has_screen),
-    }
-    if port:
-        settings["server.port"] = str(port)
-    options = [f"--{name}={value}" for name, value in settings.items()]
-    # Otherwise a web page could read the dashboard by pointing its own name at 127.0.0.1.
-    options += [f"--server.allowedHosts={name}" for name in (browsed, "localhost")]
-    page = Path(__file__).with_name("page.py")
-    main(["run", str(page), *options, "--", str(folder.resolve())], prog_name="streamlit")
+        address, port = listener.getsockname()
+        shown = LOOPBACK if IPv4Address(address).is_unspecified else address
+        # With an address of its own, Streamlit never asks an outside service for this machine's.
+        load_config_options(SETTINGS | {"browser.serverAddress": shown, "server.port": port})
+        from wattshed.app.dashboard import page
+        from wattshed.app.dashboard.gate import TOKEN, Gate
+        from wattshed.app.dashboard.widgets import show_failure
+
+        def show() -> None:
+            page.show(sources)
+
+        gate = Gate(st.App(show, on_script_error=show_failure))
+        page.warm_up(sources)
+        if not IPv4Address(address).is_loopback:
+            log.warning("The link is not encrypted, so use it only on a network that you trust.")
+        link = f"http://{shown}:{port}/?{TOKEN}={gate.token}"
+        print(f"Open {link}\nKeep the link to yourself. Stop with Ctrl-C.", flush=True)
+        _open_in_browser(link, Path(scratch))
+        settings = uvicorn.Config(gate, log_level="error", timeout_graceful_shutdown=1)
+        uvicorn.Server(settings).run([listener])

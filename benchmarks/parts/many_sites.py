@@ -121,9 +121,13 @@ def _mock_homes(root: Path, count: int) -> list[Readings]:
     return [read_meter_file(path, UTC) for path in paths]
 
 
-def many_sites(root: Path) -> list[Target]:
+def swiss_homes() -> list[Readings]:
     quarters_kwh = pd.read_csv(public_data("swiss") / "elcons_15min.csv.gz").iloc[:, 2:]
-    swiss = [_readings(kwh * 4000, 900.0) for kwh in quarters_kwh.to_numpy().T]
+    return [_readings(kwh * 4000, 900.0) for kwh in quarters_kwh.to_numpy().T]
+
+
+def many_sites(root: Path) -> list[Target]:
+    swiss = swiss_homes()
     few, many = (
         _run(root / "swiss", 5, swiss),
         _run(root / "mock", 2, _mock_homes(root, MOCK_SITES)),

@@ -9,11 +9,12 @@ from wattshed.datasites.queries import Query, require
 from wattshed.datasites.readings import LOAD, MAINS, SUPPLIES, local_dates, times_s_of
 from wattshed.datasites.requests import Request
 from wattshed.datasites.site import Site
-from wattshed.models.answers import TRACE_DAYS, UNKNOWN_W
+from wattshed.models.answers import ENERGY, TRACE_DAYS, UNKNOWN_W
 from wattshed.models.curves import typical_week
 from wattshed.models.disaggregation.examples import Series
 from wattshed.models.disaggregation.findings import Findings
 from wattshed.models.disaggregation.recipe import Disaggregation
+from wattshed.models.disaggregation.scores import KWH_A_DAY_PER_W
 from wattshed.models.forecasting.history import History
 from wattshed.models.model_file import Stored
 from wattshed.protocol.plan import DisaggregationPlan
@@ -44,6 +45,13 @@ class Disaggregating(Participation):
         outcome = self.recipe.finish(shared)
         self.kept.save_estimates(estimates := estimates_of(self.grid, outcome.model))
         return outcome.model.stored(), estimates.findings, outcome.test_sums
+
+    def scores(self) -> Tensors:
+        if "group_energy" not in self.plan.outputs:
+            return super().scores()
+        mean_w = self.kept.estimates().uses.astype(float).mean().clip(lower=0)
+        kwh = mean_w.reindex([*self.plan.data.appliance_columns, OTHER]) * KWH_A_DAY_PER_W
+        return super().scores() | {ENERGY: np.array([kwh.fillna(0), kwh.notna()], float)}
 
     def extra_output(self, query: Query) -> Tensors:
         """The traces."""

@@ -1,14 +1,13 @@
 """`audit report`: the technical annex of a data protection impact assessment."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from wattshed.datasites.plain_words import balance_rows, privacy_in_words, what_leaves
 from wattshed.datasites.statement import Statement
 from wattshed.lab.audit.evidence import Evidence, plan_of
-from wattshed.lab.audit.pages import write_page
+from wattshed.lab.audit.pages import page_from
 from wattshed.lab.audit.verifying import verdict_rows, verify
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import whole_charges
@@ -80,7 +79,7 @@ def _section(study: str, files: Files, statements: list[Statement]) -> dict[str,
     }
 
 
-def write_annex(evidence: Evidence, path: Path) -> None:
+def annex_of(evidence: Evidence) -> bytes:
     """On the studies given, or else on all that the sites were asked to join."""
     statements = evidence.statements
     submitted = {one.name: one.files for study in evidence.studies if (one := study.submission())}
@@ -89,9 +88,8 @@ def write_annex(evidence: Evidence, path: Path) -> None:
     if not any(sections):
         raise InputError("No study has been submitted here. Run `wattshed study submit` first.")
     verification = verify(evidence)
-    write_page(
+    return page_from(
         "annex.html",
-        path,
         title="Annex to a data protection impact assessment",
         studies=list(filter(None, sections)),
         budgets=[

@@ -1,51 +1,33 @@
 """`audit attack`: all three attacks on one plan, at any budget."""
 
 import tempfile
-from datetime import timedelta
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import torch
-from pydantic import BaseModel
 
-from wattshed.datasites.mock import FIRST_DAY
 from wattshed.lab.audit.bounds import area_under_curve, epsilon_lower_bound
 from wattshed.lab.audit.membership import Guesses, Trial, canary_home
-from wattshed.lab.audit.reconstruction import Rebuilt, Reconstruction
+from wattshed.lab.audit.outcomes import Outcome
+from wattshed.lab.audit.reconstruction import Reconstruction
 from wattshed.lab.audit.target import Home
 from wattshed.lab.homes import homes_in, readings_in
-from wattshed.lab.mock import write_hourly_buildings, write_mock_homes
+from wattshed.lab.mock import mock_dates, write_homes_for
 from wattshed.lab.plans import at_budget, dated_plan
 from wattshed.protocol.accounting import best_guess_share, mu_squared_of
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import training_days
-from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, plan_settings, plan_text
+from wattshed.protocol.plan import AnyPlan, plan_settings, plan_text
 from wattshed.protocol.sections import DELTA, Budget
 
 CANARIES = 2000
 CONFIDENCE = 0.999
-MOCK_HOMES, MOCK_DAYS = 3, 60
+MOCK_HOMES, MOST_MOCK_HOMES, MOCK_DAYS = 3, 24, 60
 ENOUGH_DAYS, MOST_HOMES = 400, 6
-
-
-class Outcome(BaseModel):
-    epsilon: float | None
-    delta: float
-    epsilon_lower_bound: float
-    confidence: float
-    canaries: int
-    canary_accuracy: float
-    membership_days: int
-    membership_accuracy: float
-    membership_auc: float | None
-    best_possible_accuracy: float  # of any attack on any day, at this budget
-    reconstruction: Rebuilt
-
-    @property
-    def refutes_the_claim(self) -> bool:
-        return self.epsilon is not None and self.epsilon_lower_bound > self.epsilon
 
 
 def auditable_plan(path: Path, data: Path, zone: ZoneInfo, /, **changes: Any) -> AnyPlan:
@@ -111,35 +93,30 @@ class Attacker:
         )
 
 
-def _mock_plan(path: Path, folder: Path, zone: ZoneInfo) -> AnyPlan:
-    """The plan with the dates of mock homes, which are written for it."""
-    days = {"first_day": FIRST_DAY.date(), "last_day": FIRST_DAY.date() + timedelta(MOCK_DAYS - 1)}
-    plan = auditable_plan(path, folder, zone, data=days | {"first_test_day": None})
-    if isinstance(plan, DisaggregationPlan):
-        data = plan.data
-        write_mock_homes(
-            folder,
-            homes=MOCK_HOMES,
-            days=MOCK_DAYS,
-            interval_s=data.interval_s,
-            owning=data.appliances,
-        )
-    else:
-        write_hourly_buildings(folder, {"home": MOCK_HOMES}, days=MOCK_DAYS)
-    return plan
+@contextmanager
+def plan_and_data(path: Path, data: Path | None, zone: ZoneInfo) -> Iterator[tuple[AnyPlan, Path]]:
+    """Without `data`, mock homes are written for the plan, which takes their dates."""
+    if data:
+        yield auditable_plan(path, data, zone), data
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        mock, dates = Path(folder), mock_dates(MOCK_DAYS)
+        plan = auditable_plan(path, mock, zone, data=dates, federation={"quorum": 1})
+        homes = max(MOCK_HOMES, plan.min_cluster * plan.clustering.public_clusters)
+        write_homes_for(plan, mock, homes=min(homes, MOST_MOCK_HOMES), days=MOCK_DAYS)
+        yield plan, mock
 
 
 def attack_plan(
     path: Path, data: Path | None, epsilons: list[float | None] | None, zone: ZoneInfo
 ) -> tuple[AnyPlan, list[Outcome]]:
     """By default on mock homes, at the plan's own budget and with no noise."""
-    with tempfile.TemporaryDirectory() as mock:
-        plan = auditable_plan(path, data, zone) if data else _mock_plan(path, Path(mock), zone)
+    with plan_and_data(path, data, zone) as (plan, homes):
         epsilons = epsilons or [
             *([plan.privacy.epsilon] if isinstance(plan.privacy, Budget) else []),
             None,
         ]
         for epsilon in epsilons:
             at_budget(plan, epsilon)  # refuses a bad one before the slow work
-        attacker = Attacker(plan, data or Path(mock), zone)
+        attacker = Attacker(plan, homes, zone)
     return plan, list(map(attacker.at, epsilons))

@@ -9,7 +9,8 @@ import numpy as np
 
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.tasks import participation_in
-from wattshed.lab.audit.attacks import Attacker, Outcome
+from wattshed.lab.audit.attacks import Attacker
+from wattshed.lab.audit.outcomes import Cost
 from wattshed.lab.layout import Simulation
 from wattshed.lab.plans import at_budget, revised
 from wattshed.lab.simulation import pooled_scores, prepare_plan, run
@@ -23,15 +24,6 @@ from wattshed.protocol.plan import AnyPlan
 MEASURES = {"forecast": "next-hour MSE, on z-scores", "disaggregate": "mean absolute error, W"}
 
 log = logging.getLogger(__name__)
-
-
-class Cost(Outcome):
-    """Errors are exact, and on the test days. In a real study only each owner would see them."""
-
-    measure: str
-    error: float  # the shared model's
-    starting_error: float | None  # before the study
-    baseline_error: float  # of the hour before, or of always off
 
 
 def error_of(scores: AnyScores | None, plan: AnyPlan) -> float:

@@ -37,7 +37,8 @@ def plan_of(files: Files) -> AnyPlan | None:
 
 def evidence_in(paths: Sequence[Path]) -> Evidence:
     """Records are read first, so that a running study's cannot get ahead of its sites' chains."""
-    studies = [Simulation(path).study() for path in paths if is_simulation(path)]
+    simulations = [Simulation(path) for path in paths if is_simulation(path)]
+    studies = [study for one in simulations for study in one.study().siblings()]
     found = Evidence([], studies + [Study(path) for path in paths if is_study(path)])
     for path in filterfalse(is_study, paths):
         if is_simulation(path):

@@ -5,10 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from wattshed.protocol.files import write_output
 
-
-def write_page(template: str, path: Path, **values: Any) -> None:
+def page_from(template: str, **values: Any) -> bytes:
     loader = FileSystemLoader(Path(__file__).parent)
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    write_output(path, pages.get_template(template).render(values).encode())
+    return pages.get_template(template).render(values).encode()

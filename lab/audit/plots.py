@@ -6,16 +6,11 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wattshed.lab.audit.attacks import Outcome
-from wattshed.lab.audit.budgets import Cost
+from wattshed.lab.audit.outcomes import Cost, Outcome, budget_name
 
 MEASURED, LIMIT, PLAIN = "#1f6fb2", "#c4491c", "#666666"
 PANEL_INCHES = 3.4, 2.8
 PANELS_A_ROW = 3
-
-
-def budget_name(outcome: Outcome) -> str:
-    return "no noise" if outcome.epsilon is None else f"ε = {outcome.epsilon:g}"
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 import numpy as np
-from pydantic import BaseModel, FiniteFloat
 
 from wattshed.datasites.days import daily_hours, daily_series
+from wattshed.lab.audit.outcomes import Rebuilt
 from wattshed.lab.audit.target import Home, exposed, observed_changes
 from wattshed.lab.audit.traps import InTheDisaggregator, InTheForecaster
 from wattshed.lab.plans import at_budget, revised
@@ -16,18 +16,6 @@ from wattshed.models.tasks import starting_weights
 from wattshed.protocol.accounting import Days
 from wattshed.protocol.plan import AnyPlan, ForecastPlan
 from wattshed.protocol.tensors import Array
-
-RECOGNISABLE = 0.5
-
-
-class Rebuilt(BaseModel):
-    true_w: list[float]
-    rebuilt_w: list[float]
-    error: FiniteFloat  # RMS, as a share of a flat line's at the true mean: 0 is a perfect copy
-
-    @property
-    def verdict(self) -> str:
-        return "succeeds" if self.error < RECOGNISABLE else "fails"
 
 
 def _hourly_w(plan: AnyPlan, home: Home, days: Days) -> Array:

@@ -66,5 +66,5 @@ def observed_changes(plan: AnyPlan, home: Home, weights: Tensors) -> list[Tensor
         study = Study.create(Path(folder, "study"), as_toml(plan), analyst_name="Auditor")
         site = enrol(study, Path(folder, "site"), home.imports[::-1], home.zone)
         submit(study)
-        approve_as_owner(site)
+        approve_as_owner(site, study)
         return list(_changes(Engine(study), site, weights))

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from wattshed.datasites.explanation import RELEASE_WORDS
 from wattshed.datasites.statement import Statement
 from wattshed.lab.audit.checks import (
     Record,
@@ -16,8 +18,9 @@ from wattshed.lab.audit.checks import (
 from wattshed.lab.audit.evidence import Evidence
 from wattshed.lab.audit.recomputing import recomputed_epsilon
 from wattshed.protocol.accounting import covers, stretches
-from wattshed.protocol.receipts import Received
+from wattshed.protocol.receipts import Receipt, Received
 from wattshed.protocol.request import Files
+from wattshed.protocol.times import local_time
 
 AGREEMENT = 0.02
 PROBLEMS_TOLD = 10
@@ -40,6 +43,18 @@ class Verification:
     verdicts: list[Verdict]
     problems: list[str]  # with the analysts' records
     unchecked_sites: int  # in those records, with no statement to check
+
+    @property
+    def caveats(self) -> list[str]:
+        notes = {
+            "Where no study's record matches, a chain that its site has rewritten would pass.": (
+                not all(one.matched for one in self.verdicts)
+            ),
+            f"Sites that answered the analyst and were not named: {self.unchecked_sites}.": (
+                self.unchecked_sites
+            ),
+        }
+        return [note for note, holds in notes.items() if holds]
 
     @property
     def all_problems(self) -> list[str]:
@@ -123,3 +138,23 @@ def verify(evidence: Evidence) -> Verification:
     ]
     unchecked = records.keys() - {one.address for one in evidence.statements}
     return Verification(verdicts, problems, len(unchecked))
+
+
+def unprotected_rows(statements: list[Statement]) -> list[dict[str, str]]:
+    """All that left without differential privacy, by site, study and kind."""
+    found = defaultdict[tuple[str, str, str, str], list[Receipt]](list)
+    for site in statements:
+        for one in (link.receipt() for link in site.receipts):
+            if one.cost == "unprotected":
+                found[site.address, site.name, one.parcel.study, one.parcel.kind].append(one)
+    return [
+        {
+            "Site": name,
+            "Study": study,
+            "What": RELEASE_WORDS.get(kind, kind),
+            "Messages": str(len(receipts)),
+            "kB": f"{sum(one.parcel.size for one in receipts) / 1000:.1f}",
+            "Last (UTC)": local_time(receipts[-1].time_s, ZoneInfo("UTC")),
+        }
+        for (_, name, study, kind), receipts in found.items()
+    ]

@@ -1,0 +1,105 @@
+"""Plan: a form for its usual settings, a trial on mock homes, and new studies."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from wattshed.app.background import Job
+from wattshed.app.dashboard.analyst.plan_form import changes_from_form
+from wattshed.app.dashboard.widgets import can_change, done, guarded, job_button, note, say, table
+from wattshed.app.wording import SCORES_KEY, score_rows, study_summary
+from wattshed.lab.layout import is_simulation
+from wattshed.lab.trial import trial_of
+from wattshed.orchestrator.custom import code_beside
+from wattshed.orchestrator.study import Study, is_study, plan_template
+from wattshed.protocol.errors import InputError
+from wattshed.protocol.plan import MAX_PLAN_BYTES, edited, plan_settings, plan_text, read_plan
+
+TASKS = {"disaggregate": "Split into appliances", "forecast": "Forecast demand"}
+SAVED = "The plan is saved."
+
+
+def _show_form(study: Study, text: str) -> None:
+    settings: dict[str, Any] = plan_settings(text, Path(study.plan_path.name))
+    key = f"{study.folder.name}-{hash(text)}"
+    saved_task = "forecast" if settings.get("task") == "forecast" else "disaggregate"
+    task = st.segmented_control(
+        "Task",
+        TASKS,
+        default=saved_task,
+        required=True,
+        format_func=TASKS.__getitem__,
+        key=f"task-{key}",
+    )
+    if task != saved_task:  # each task has settings of its own
+        text = edited(plan_template(str(task)), {"about": settings.get("about", {})})
+        settings = plan_settings(text, study.plan_path)
+    with st.form(f"plan-{task}-{key}"):
+        changes = changes_from_form(str(task), settings)
+        if st.form_submit_button("Save the plan", type="primary"):
+            with guarded():
+                study.save_plan(edited(text, changes))
+                done(SAVED)
+
+
+def _show_text(study: Study, text: str) -> None:
+    with st.expander("Every setting, as TOML"), st.form(f"toml-{hash(text)}", border=False):
+        typed = st.text_area("plan.toml", text, 420, MAX_PLAN_BYTES)
+        if st.form_submit_button("Save the text"):
+            with guarded():
+                study.save_plan(typed)
+                done(SAVED)
+
+
+def _show_trial(study: Study) -> None:
+    def command() -> list[object]:
+        read_plan(study.plan_path)
+        return ["study", "try", study.folder]
+
+    say("The saved plan's first rounds, on a few simulated homes. No site is asked.")
+    job, trial = Job(study.folder, "trial"), trial_of(study)
+    if job_button(job, "Try it on mock data", "Trying the plan.", command) or job.failure():
+        return
+    ran = is_simulation(trial.folder) and is_study(trial.study_folder)
+    if ran and (results := trial.study().results()):
+        is_current = trial.study().plan_path.stat().st_mtime >= study.plan_path.stat().st_mtime
+        verdict = "The plan runs." if is_current else "The plan has changed since this trial."
+        note(f"{verdict} {study_summary(results)}", "good" if is_current else "warning")
+        if rows := score_rows(results.scores):
+            table(rows, SCORES_KEY[results.task], numbers=True)
+
+
+def _show_new_study(study: Study, text: str) -> None:
+    with st.form("new-study", border=False):
+        say("It starts as a copy of this plan, and has the same sites.")
+        name = st.text_input("Name of the new study", max_chars=48, width=320).strip()
+        if st.form_submit_button("Make the study"):
+            if not re.fullmatch(r"\w[\w -]*", name):
+                raise InputError("Give the study a name of letters, digits, spaces and hyphens.")
+            path, folder = study.plan_path, study.folder.parent / name
+            is_custom = "custom" in plan_settings(text, path)
+            code = code_beside(path, read_plan(path)) if is_custom else {}
+            Study.create(folder, text, analyst_folder=study.analyst_folder, beside=code)
+            st.session_state["next Study"] = name
+            done("The study is made.")
+
+
+def show(study: Study) -> None:
+    text = plan_text(study.plan_path)
+    if study.has_begun() or study.is_running() or not can_change(study.folder):
+        note("This plan is fixed now. To change it, make a new study below.")
+        st.code(text, "toml", wrap_lines=True, height=420)
+    else:
+        if study.submission():
+            note("Owners have been asked. If you change the plan, submit it again.", "warning")
+        with guarded():
+            _show_form(study, text)
+        _show_text(study, text)
+        st.header("Try it", anchor=False)
+        with guarded():
+            _show_trial(study)
+    st.header("Another study", anchor=False)
+    with guarded():
+        _show_new_study(study, text)
