@@ -39,7 +39,7 @@ from wattshed.protocol.secure_sum import survivors_needed
 from wattshed.protocol.tensors import Array, Tensors
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-A_PEERS_PROCESS_GB = 0.4
+A_PEERS_PROCESS_GB = 0.45
 SAME_LOSS, SAME_STEP = 0.03, 0.01
 SAME_NOISY_LENGTH, SAME_NOISY_GAIN = 0.1, 0.25
 # Flower does not bound a site's change, so Wattshed's bound is put out of reach.
