@@ -10,6 +10,9 @@ SETTINGS = {
     "OMP_NUM_THREADS": "1",
     # Arrow's own pool would keep what loading the readings took, beside what training takes.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
+    # Or glibc would hand each step's arrays back, and have their pages cleared for the next.
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    "MALLOC_MMAP_THRESHOLD_": str(2**24),
 }
 
 

@@ -141,7 +141,11 @@ def code_of(request: Request) -> dict[str, str]:
         return sources
     package, _, recipe = RECIPES[plan.task][0].rpartition(".")
     shared = package.rpartition(".")[0]
-    for name in (package, shared, f"{shared}.private", f"{shared}.simulator"):
+    for name in (
+        package,
+        shared,
+        *(f"{shared}.{part}" for part in ("fused", "private", "simulator")),
+    ):
         modules = _modules(name, files(name), deep=name != shared)
         sources |= dict(sorted(modules, key=lambda one: (one[0] != f"{name}/{recipe}.py", one)))
     return sources

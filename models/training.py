@@ -1,25 +1,61 @@
-"""Gradient steps. Training knows nothing of federation, nor of either task."""
+"""Gradient steps on a CPU. Training knows nothing of federation, nor of either task."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wattshed.models.fused.adam import adam_step
+from wattshed.models.fused.networks import fused
+from wattshed.models.fused.tally import Tally
+from wattshed.models.weights import Network, as_one_vector
+from wattshed.protocol.tensors import Array
+
 EXAMPLES_AT_ONCE = 96  # bounds memory, whatever the batch size
-MAX_GRADIENT_NORM = 1.0
-MIN_MUON_SIDE = 16
+
+Batch = TypeVar("Batch")
 
 
-def _optimizers(parameters: list[nn.Parameter], name: str) -> list[torch.optim.Optimizer]:
-    if name == "sgd":
-        return [torch.optim.SGD(parameters)]
-    if name == "adam":
-        return [torch.optim.Adam(parameters, fused=True)]
-    # Muon learns more from each batch than Adam, but only suits the matrices of inner layers.
-    inner = [one for one in parameters if one.ndim == 2 and min(one.shape) >= MIN_MUON_SIDE]
-    rest = [one for one in parameters if not any(one is matrix for matrix in inner)]
-    muon = torch.optim.Muon(inner, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw")
-    return [muon, *_optimizers(rest, "adam")]
+class Gradients(Generic[Network]):
+    """Of a network's mean loss, by autograd around the fused layers."""
+
+    def __init__(self, network: Network) -> None:
+        self._tally = Tally(list(network.parameters()))
+        self._tally.begin(1)
+        self._network = fused(network, self._tally)
+        for parameter in self._network.parameters():
+            parameter.grad = torch.from_numpy(self._tally.of(parameter)[0])
+
+    def of(self, losses: Callable[..., Tensor], batch: Sequence[Tensor]) -> tuple[float, Array]:
+        """A batch is tensors with one row per example. `losses(network, *batch)` gives one each."""
+        self._tally.begin(1)
+        mean_loss = 0.0
+        for piece in zip(*(torch.split(part, EXAMPLES_AT_ONCE) for part in batch), strict=True):
+            loss = losses(self._network, *piece).sum() / len(batch[0])
+            torch.autograd.backward(loss)
+            mean_loss += loss.item()
+        return mean_loss, self._tally.rows[0]
+
+
+def descend(
+    weights: Array,
+    loss_and_gradient: Callable[[Batch], tuple[float, Array]],
+    batches: Iterable[Batch],
+    rates: Sequence[float],
+    optimizer_name: str = "adam",
+) -> float:
+    """Take one step for each learning rate, and return the mean loss."""
+    moments, total_loss = np.zeros((2, len(weights)), np.float32), 0.0
+    for step, (rate, batch) in enumerate(zip(rates, batches, strict=False), 1):
+        loss, gradient = loss_and_gradient(batch)
+        total_loss += loss
+        if optimizer_name == "adam":
+            adam_step(weights, gradient, moments, rate, step)
+        else:  # unclipped, so that averaged steps equal the pooled step
+            weights -= np.float32(rate) * gradient
+    return total_loss / max(len(rates), 1)
 
 
 def train(
@@ -27,25 +63,7 @@ def train(
     losses: Callable[..., Tensor],
     batches: Iterable[Sequence[Tensor]],
     rates: Sequence[float],
-    *,
-    optimizer_name: str,
+    optimizer_name: str = "adam",
 ) -> float:
-    """Take one step for each learning rate, and return the mean loss.
-
-    A batch is tensors with one row per example, from which `losses` gives one loss each.
-    """
-    parameters = list(network.parameters())
-    optimizers = _optimizers(parameters, optimizer_name)
-    total_loss = 0.0
-    for rate, batch in zip(rates, batches, strict=False):
-        network.zero_grad()
-        for piece in zip(*(torch.split(part, EXAMPLES_AT_ONCE) for part in batch), strict=True):
-            loss = losses(*piece).sum() / len(batch[0])
-            torch.autograd.backward(loss)
-            total_loss += loss.item()
-        if optimizer_name != "sgd":  # unclipped, so that averaged steps equal the pooled step
-            torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = rate
-            optimizer.step()
-    return total_loss / max(len(rates), 1)
+    weights, gradients = as_one_vector(list(network.parameters())), Gradients(network)
+    return descend(weights, lambda one: gradients.of(losses, one), batches, rates, optimizer_name)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from wattshed.protocol.tensors import Tensors
+from wattshed.protocol.tensors import Array, Tensors
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -23,4 +23,12 @@ def weights_of(network: nn.Module) -> Tensors:
 
 
 def load_weights(network: nn.Module, weights: Tensors) -> None:
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    for name, tensor in network.state_dict().items():
+        tensor.numpy()[...] = weights[name].reshape(tensor.shape)
+
+
+def as_one_vector(parameters: list[nn.Parameter]) -> Array:
+    """From now on the parameters are parts of it."""
+    vector = nn.utils.parameters_to_vector(parameters).detach()
+    nn.utils.vector_to_parameters(vector, parameters)
+    return vector.numpy()

@@ -25,8 +25,8 @@ SHAPES_FILE = "tensors.json"  # all that custom code may return
 MAX_CUSTOM_NUMBERS = 4_000_000
 # A version changes only with training, messages or accounting, and voids earlier approvals.
 RECIPES = {
-    "disaggregate": ("wattshed.models.disaggregation.recipe", 4),
-    "forecast": ("wattshed.models.forecasting.recipe", 2),
+    "disaggregate": ("wattshed.models.disaggregation.recipe", 5),
+    "forecast": ("wattshed.models.forecasting.recipe", 3),
 }
 
 

@@ -14,17 +14,19 @@ from wattshed.models.private.gradients import DayGradients
 from wattshed.models.weights import load_weights, seeded
 from wattshed.protocol.guarantee import training_days
 
-SIZES = st.integers(1, 5)
+SIZES, WIDTHS = st.integers(1, 10), st.integers(1, 70)
 
 
 def assert_close(found, expected):
     scale = max(one.abs().max() for one in expected) + 1e-12
-    for ours, theirs in zip(found, expected, strict=True):
-        torch.testing.assert_close(ours / scale, theirs / scale, rtol=0, atol=1e-4)
+    side_by_side = torch.cat([one.flatten(1) for one in expected], 1)
+    torch.testing.assert_close(
+        torch.as_tensor(found) / scale, side_by_side / scale, rtol=0, atol=1e-5
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Full backward hook")
-@given(SIZES, SIZES, st.integers(1, 3), st.integers(1, 12), SIZES, SIZES)
+@given(WIDTHS, WIDTHS, st.integers(1, 3), st.integers(1, 12), SIZES, SIZES)
 def test_the_lstm_rule_gives_opacuss_own_gradients(inputs, units, layers, steps, days, a_day):
     network = seeded(lambda: nn.Sequential(nn.LSTM(inputs, units, layers, batch_first=True)), steps)
     stock = DPLSTM(inputs, units, layers, batch_first=True)

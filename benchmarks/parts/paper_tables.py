@@ -67,7 +67,7 @@ def _fed_arms(training: list[Series], tests: list[Series]) -> dict[str, list[Arr
 
     def trained(weights: Tensors, scaled: Tensor, rates: Sequence[float]) -> Tensors:
         load_weights(network, weights)
-        train(network, network.losses, batches(scaled), rates, optimizer_name="adam")
+        train(network, FedDeepAR.losses, batches(scaled), rates)
         return weights_of(network)
 
     def estimate(weights: Tensors, home: Series) -> Array:

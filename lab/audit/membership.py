@@ -5,7 +5,6 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import torch
 from numpy.random import Generator
 
 from wattshed.datasites.days import by_day_of, midnights_s
@@ -89,8 +88,7 @@ class Trial:
         ]
         rounds = np.empty((self.days.length, ROUNDS, len(self.watched)), np.float32)
         for step in range(ROUNDS):
-            for days, gradients in by_day.gradients(step):
-                flat = torch.cat([one.flatten(1) for one in gradients], 1)
+            for days, flat in by_day.gradients(step):
                 lengths = flat.norm(dim=1, keepdim=True).clamp(min=by_day.settings.clip)
                 rounds[days, step] = flat[:, self.watched] / lengths
         return rounds.reshape(self.days.length, -1)

@@ -4,17 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 import torch
-from opacus.grad_sample import register_grad_sampler
-from opacus.grad_sample.linear import compute_linear_grad_sample
-from torch import Tensor, nn
+from torch import Tensor
 
 from wattshed.models.appliances import heads_for
 from wattshed.models.disaggregation.batches import by_head
 from wattshed.models.disaggregation.calibration import appliance_of
-from wattshed.models.disaggregation.context import Convolution
 from wattshed.models.disaggregation.disaggregator import Disaggregator
 from wattshed.models.disaggregation.examples import Series, window_steps_of, without_outliers
-from wattshed.models.disaggregation.networks import Head, Network, build_network
+from wattshed.models.disaggregation.networks import Network, build_network
 from wattshed.models.disaggregation.scores import SUMS
 from wattshed.models.private.dp_sgd import ByDay
 from wattshed.protocol.plan import DisaggregationPlan
@@ -24,15 +21,6 @@ from wattshed.protocol.tensors import Array, Tensors
 STEPS_AT_ONCE = 16_000
 GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, so steps see different windows
 
-register_grad_sampler(Head)(compute_linear_grad_sample)
-
-
-@register_grad_sampler(Convolution)  # type: ignore[untyped-decorator]
-def _convolution(
-    layer: Convolution, inputs: list[Tensor], backprops: Tensor
-) -> dict[nn.Parameter, Tensor]:
-    return dict(compute_linear_grad_sample(layer, [layer.patches(inputs[0])], backprops))
-
 
 class DisaggregationByDay(ByDay[Network]):
     plan: DisaggregationPlan
@@ -41,7 +29,6 @@ class DisaggregationByDay(ByDay[Network]):
         self, plan: DisaggregationPlan, days: list[Series], metered: Collection[str]
     ) -> None:
         super().__init__(plan, build_network(plan.model, plan.data.appliances))
-        self.network.heads.one_by_one = True
         self.each_day = [without_outliers(day, plan.data.appliances) for day in days]
         self.metered, self.has_meters = metered, bool(metered)
         self.window_steps = window_steps_of(plan.model, plan.data.interval_s)

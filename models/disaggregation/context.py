@@ -12,13 +12,18 @@ ATTENTION_HEADS = 2
 
 
 class Convolution(nn.Linear):
-    """Over time, with channels last, which on a CPU is about twice as fast as `nn.Conv1d`."""
+    """Over time, with channels last, which on a CPU is about twice as fast as `nn.Conv1d`.
 
-    def __init__(self, inputs: int, outputs: int, size: int, dilation: int = 1) -> None:
+    Of size 1 it is a linear layer.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: int = 1, dilation: int = 1) -> None:
         super().__init__(inputs * size, outputs)
         self.size, self.dilation = size, dilation
 
     def forward(self, state: Tensor) -> Tensor:
+        if self.size == 1:
+            return super().forward(state)
         kernel = self.weight.view(self.out_features, 1, self.size, -1).permute(0, 3, 1, 2)
         image = functional.conv2d(
             state[:, None].permute(0, 3, 1, 2),
@@ -29,16 +34,11 @@ class Convolution(nn.Linear):
         )
         return image.permute(0, 2, 3, 1)[:, 0]
 
-    def patches(self, state: Tensor) -> Tensor:
-        """What the weights multiply at each step, taken as those of a linear layer."""
-        reach = self.dilation * (self.size // 2)
-        around = functional.pad(state, (0, 0, reach, reach)).unfold(-2, 2 * reach + 1, 1)
-        return around[..., :: self.dilation].mT.flatten(-2)
-
 
 class Residuals(nn.ModuleList):
     def __init__(self, width: int, *dilations: int) -> None:
         super().__init__(Convolution(width, width, 3, dilation) for dilation in dilations)
+        self.each = [one for one in self if isinstance(one, Convolution)]
 
     def forward(self, state: Tensor) -> Tensor:
         for convolution in self:
@@ -46,18 +46,24 @@ class Residuals(nn.ModuleList):
         return state
 
 
+class Attending(nn.Module):
+    def forward(self, asked: Tensor) -> Tensor:
+        query, key, value = asked.unflatten(-1, (3, ATTENTION_HEADS, -1)).permute(2, 0, 3, 1, 4)
+        found = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
+        return found.transpose(1, 2).flatten(2)
+
+
 class Attention(nn.Module):
     """Lets a step find its like anywhere in the window: a fridge's other cycles, an off edge."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.asking, self.answer = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.asking, self.answer = Convolution(width, 3 * width), Convolution(width, width)
+        self.attending = Attending()
 
     def forward(self, state: Tensor) -> Tensor:
         asked = self.asking(functional.rms_norm(state, state.shape[-1:]))
-        query, key, value = asked.unflatten(-1, (3, ATTENTION_HEADS, -1)).permute(2, 0, 3, 1, 4)
-        found = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
-        answer: Tensor = self.answer(found.transpose(1, 2).flatten(2))
+        answer: Tensor = self.answer(self.attending(asked))
         return state + answer
 
 
@@ -72,12 +78,15 @@ class Context(nn.Module):
         super().__init__()
         self.widths = near, middle, far = width, ATTENTION_HEADS * (width * 5 // 6), 2 * width
         self.entry, self.near_in = Convolution(FEATURE_COUNT, near, 5), Residuals(near, 1, 2)
-        self.to_middle, self.middle_in = nn.Linear(ZOOM * near, middle), Residuals(middle, 1, 2, 4)
-        self.to_far, self.far_in = nn.Linear(ZOOM * middle, far), Residuals(far, 1, 2)
-        self.far_attention, self.whole = Attention(far), nn.Linear(2 * far, far)
-        self.far_out, self.from_far = Residuals(far, 1), nn.Linear(far, ZOOM * middle)
+        self.to_middle, self.middle_in = (
+            Convolution(ZOOM * near, middle),
+            Residuals(middle, 1, 2, 4),
+        )
+        self.to_far, self.far_in = Convolution(ZOOM * middle, far), Residuals(far, 1, 2)
+        self.far_attention, self.whole = Attention(far), Convolution(2 * far, far)
+        self.far_out, self.from_far = Residuals(far, 1), Convolution(far, ZOOM * middle)
         self.middle_attention, self.middle_out = Attention(middle), Residuals(middle, 1, 2)
-        self.from_middle, self.near_out = nn.Linear(middle, ZOOM * near), Residuals(near, 1)
+        self.from_middle, self.near_out = Convolution(middle, ZOOM * near), Residuals(near, 1)
 
     def forward(self, features: Tensor) -> Tensor:
         near_width, middle_width, _ = self.widths

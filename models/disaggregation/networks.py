@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from wattshed.models.appliances import SIMULATED, STANDBY_W, facts_of, heads_for
 from wattshed.models.disaggregation.calibration import UNCALIBRATED
-from wattshed.models.disaggregation.context import STEPS_A_BLOCK, Context
+from wattshed.models.disaggregation.context import STEPS_A_BLOCK, Context, Convolution
 from wattshed.models.disaggregation.features import FEATURE_COUNT, features_of
 from wattshed.models.weights import seeded
 from wattshed.protocol.sections import DisaggregationModel
@@ -36,8 +36,19 @@ class Head(nn.Module):
         self.bias = nn.Parameter(torch.zeros(OUTPUTS))
         self.register_buffer("calibration", torch.tensor(UNCALIBRATED))
 
+
+class AllHeads(nn.Module):
+    def __init__(self, each: list[Head]) -> None:
+        super().__init__()
+        self.each = each
+
     def forward(self, state: Tensor) -> Tensor:
-        return functional.linear(state, self.weight, self.bias)
+        """[OUTPUTS, heads, examples, steps]"""
+        weight = torch.stack([head.weight for head in self.each], dim=1)
+        bias = torch.stack([head.bias for head in self.each], dim=1)
+        # In memory each output lies along time, which spares a copy and vectorises well.
+        outputs = torch.addmm(bias.view(-1, 1), weight.flatten(0, 1), state.flatten(0, 1).T).float()
+        return outputs.view(*bias.shape, *state.shape[:2])
 
 
 class Heads(nn.Module):
@@ -45,30 +56,19 @@ class Heads(nn.Module):
 
     typical_w: Tensor
     emphasis: Tensor
-    one_by_one = False  # slower, but Opacus sees only layers that are called
 
     def __init__(self, names: Sequence[str], width: int) -> None:
         super().__init__()
-        self.names, self.each = list(names), [Head(width) for _ in names]
-        for name, head in zip(names, self.each, strict=True):
+        self.names, self.outputs = list(names), AllHeads([Head(width) for _ in names])
+        for name, head in zip(names, self.outputs.each, strict=True):
             self.add_module(f"{name}_w", head)
         self.register_buffer("typical_w", torch.tensor(facts_of(names).typical_w), persistent=False)
         emphasis = torch.tensor([EMPHASIS.get(name, 1.0) for name in names])
         self.register_buffer("emphasis", emphasis, persistent=False)
 
-    def _outputs(self, state: Tensor) -> Tensor:
-        """[OUTPUTS, heads, examples, steps]"""
-        if self.one_by_one:
-            return torch.stack([head(state) for head in self.each]).movedim(-1, 0)
-        weight = torch.stack([head.weight for head in self.each], dim=1)
-        bias = torch.stack([head.bias for head in self.each], dim=1)
-        # In memory each output lies along time, which spares a copy and vectorises well.
-        outputs = torch.addmm(bias.view(-1, 1), weight.flatten(0, 1), state.flatten(0, 1).T).float()
-        return outputs.view(*bias.shape, *state.shape[:2])
-
     def forward(self, state: Tensor, above_w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The log-odds of running, and the scaled power's centre and spread when it does."""
-        odds, level, spread, share = self._outputs(state).movedim(1, -1)
+        odds, level, spread, share = self.outputs(state).movedim(1, -1)
         # A share of the load follows the mains exactly, at any size.
         centre = functional.softplus(level) + share.sigmoid() * above_w[..., None] / self.typical_w
         return odds, centre, functional.softplus(spread) + MIN_SPREAD
@@ -110,7 +110,7 @@ class DeepAR(Network):
 
     def __init__(self, model: DisaggregationModel, appliances: Sequence[str]) -> None:
         super().__init__(model, appliances)
-        self.context, self.feedback = Context(model.width), nn.Linear(len(SIMULATED), model.width)
+        self.context, self.feedback = Context(model.width), Convolution(len(SIMULATED), model.width)
         cell = nn.LSTM if model.cell == "lstm" else nn.GRU
         self.recurrence = cell(model.width, model.width, batch_first=True)
 
@@ -129,7 +129,7 @@ class PlainLSTM(Network):
 
     def __init__(self, model: DisaggregationModel, appliances: Sequence[str]) -> None:
         super().__init__(model, appliances)
-        self.entry = nn.Linear(FEATURE_COUNT, model.width)
+        self.entry = Convolution(FEATURE_COUNT, model.width)
         self.recurrence = nn.LSTM(model.width, model.width, num_layers=2, batch_first=True)
 
     def state(self, features: Tensor, above_w: Tensor) -> Tensor:

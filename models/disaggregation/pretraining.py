@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 
 from wattshed.models.disaggregation.calibration import (
     COARSE_S,
@@ -29,13 +29,14 @@ from wattshed.models.disaggregation.starting import (
     network_for,
     standard_model,
 )
-from wattshed.models.training import train
 from wattshed.models.weights import weights_of
 from wattshed.protocol.sections import DAY_S, DisaggregationModel
 from wattshed.protocol.tensors import Tensors, flattened, to_bytes
 
 LEARNING_RATE = 0.003
 RATE_SHAPE = {0: 0.01, 0.01: 1, 0.3: 1, 1: 0}  # its share, by the share of steps taken
+MIN_MUON_SIDE = 16
+MAX_GRADIENT_NORM = 1.0
 POOL = 3000
 CALIBRATION_HOMES, CALIBRATION_DAYS = 200, 7
 # In log-odds. Toasters and coffee makers look much the same, so where a microwave is seldom used,
@@ -59,7 +60,7 @@ COURSES = {
 }
 
 
-def _batches(course: Course, rng: Generator, device: str) -> Iterator[list[Tensor]]:
+def _batches(course: Course, rng: Generator, device: str) -> Iterator[tuple[Tensor, Tensor, int]]:
     finest_s = min(course.intervals_s)
     steps = course.days_a_home * DAY_S // finest_s
     homes = SimulatedHomes(rng, homes=min(POOL, course.steps), steps=steps, interval_s=finest_s)
@@ -68,20 +69,33 @@ def _batches(course: Course, rng: Generator, device: str) -> Iterator[list[Tenso
         interval_s = int(rng.choice(course.intervals_s))
         window_steps = window_steps_of(DisaggregationModel(), interval_s)
         batch = homes.examples(course.examples_a_batch, window_steps, rng, interval_s // finest_s)
-        intervals_s = torch.full((course.examples_a_batch,), interval_s)
-        yield [*(torch.from_numpy(part).to(device) for part in batch), intervals_s]
+        load_w, head_w = (torch.from_numpy(part).to(device) for part in batch)
+        yield load_w, head_w, interval_s
+
+
+def _optimizers(parameters: list[nn.Parameter]) -> list[torch.optim.Optimizer]:
+    """Muon learns more from each batch than Adam, but only suits the matrices of inner layers."""
+    inner = [one for one in parameters if one.ndim == 2 and min(one.shape) >= MIN_MUON_SIDE]
+    rest = [one for one in parameters if not any(one is matrix for matrix in inner)]
+    muon = torch.optim.Muon(inner, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw")
+    return [muon, torch.optim.Adam(rest, fused=True)]
 
 
 def pretrained(course: Course, device: str = "cpu") -> Tensors:
+    """With the stock layers, which run on any device and in half precision."""
     network = build_network(DisaggregationModel(), []).to(device)
-
-    def losses(load_w: Tensor, head_w: Tensor, intervals_s: Tensor) -> Tensor:
-        with torch.autocast(device, torch.bfloat16):
-            return network.losses(load_w, head_w, int(intervals_s[0]))
-
+    optimizers = _optimizers(list(network.parameters()))
     shares = np.interp(np.linspace(0, 1, course.steps), [*RATE_SHAPE], [*RATE_SHAPE.values()])
     batches = _batches(course, np.random.default_rng(0), device)
-    train(network, losses, batches, (LEARNING_RATE * shares).tolist(), optimizer_name="muon")
+    for share, (load_w, head_w, interval_s) in zip(shares.tolist(), batches, strict=False):
+        network.zero_grad()
+        with torch.autocast(device, torch.bfloat16):
+            loss = network.losses(load_w, head_w, interval_s).mean()
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * share
+            optimizer.step()
     return weights_of(network.cpu())
 
 

@@ -18,7 +18,7 @@ from wattshed.models.disaggregation.examples import (
     window_steps_of,
     without_outliers,
 )
-from wattshed.models.disaggregation.networks import build_network
+from wattshed.models.disaggregation.networks import Network, build_network
 from wattshed.models.disaggregation.scores import SUMS
 from wattshed.models.disaggregation.simulated import SimulatedHomes
 from wattshed.models.disaggregation.starting import starting_weights
@@ -139,7 +139,7 @@ class Disaggregation:
         stream = batches(examples, self._simulated, share, self.plan, self._rng(stage))
         loss = train(
             self.network,
-            partial(self.network.losses, interval_s=self.plan.data.interval_s),
+            partial(Network.losses, interval_s=self.plan.data.interval_s),
             (tuple(map(torch.from_numpy, batch)) for batch in stream),
             rates,
             optimizer_name=self.plan.training.optimizer,

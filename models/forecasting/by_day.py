@@ -6,6 +6,8 @@ from torch import Tensor
 
 from wattshed.models.forecasting.history import DAY, DatedHistory
 from wattshed.models.forecasting.networks import Network, build_network
+from wattshed.models.forecasting.one_step import StlLSTM
+from wattshed.models.forecasting.stl_examples import StlExamples
 from wattshed.models.forecasting.views import Views, views_at
 from wattshed.models.private.dp_sgd import ByDay
 from wattshed.models.weights import load_weights
@@ -23,34 +25,48 @@ class ForecastingByDay(ByDay[Network]):
             plan, build_network(plan.model.model_copy(update={"view_weeks": VIEW_WEEKS}))
         )
         self.history, self.starts = dated
-        self.days_at_once = VIEWS_AT_ONCE // self.settings.examples_a_day
+        self.days_at_once, self._stl_examples = VIEWS_AT_ONCE // self.settings.examples_a_day, None
+        if isinstance(self.network, StlLSTM):
+            self.days_at_once = VIEWS_AT_ONCE
+            self._stl_examples = StlExamples(self.network, self.days * DAY, self._views)
 
-    def _views(self, days: Array, hours: Array) -> tuple[Views, Array]:
-        """From these hours of each day. Also which have a reading to forecast, and a day before."""
-        days = days.repeat(len(hours))
-        origins = self.starts[days] + np.resize(hours, len(days))
+    def _views(self, examples: Array) -> Views:
+        """Each is a day times 24, plus an hour. Its future is NaN unless it can be learnt from."""
+        days, hours = np.divmod(examples, DAY)
         seen = self.starts[np.maximum(days - self.plan.context_days, 0)], self.starts[days + 1]
+        origins = self.starts[days] + hours
         views = views_at(self.history, origins, self.network.view_hours, seen=seen)[0]
-        usable = views.future[:, 0].isfinite() & (views.demand.isfinite().sum(1) >= DAY)
-        views.future[~usable] = 0
-        return views, usable.numpy()
+        views.future[views.future[:, 0].isnan() | (views.demand.isfinite().sum(1) < DAY)] = np.nan
+        return views
 
-    def losses(self, network: Network, days: range, step: int) -> Tensor:
+    def _examples(self, days: range, step: int) -> Array:
         count = self.settings.examples_a_day
         hours = (np.arange(count) * DAY // count - 1 - step * HOUR_STRIDE) % DAY
-        views, usable = self._views(np.array(days), hours)
-        rng = np.random.default_rng([self.plan.training.seed, step])
-        return network.losses(views, rng) * torch.from_numpy(usable)
+        return np.array(days)[:, None] * DAY + hours
+
+    def losses(self, network: Network, days: range, step: int) -> Tensor:
+        views = self._views(self._examples(days, step).ravel())
+        usable = views.future[:, 0].isfinite()
+        views.future[~usable] = 0
+        return (
+            network.losses(views, np.random.default_rng([self.plan.training.seed, step])) * usable
+        )
+
+    def gradients_of(self, days: range, step: int) -> Array:
+        if self._stl_examples is None:
+            return super().gradients_of(days, step)
+        self._stl_examples.prepare(examples := self._examples(days, step))
+        return self._stl_examples.gradients(self.vector, examples)[1]
 
     def errors(self, weights: Tensors) -> Array:
         """Squared, for the next hour. The baseline is the hour before."""
         load_weights(self.network, weights)
         count, errors = len(self.starts) - 1, []
         for days in np.array_split(np.arange(count), -(-count * DAY // VIEWS_AT_ONCE)):
-            views, usable = self._views(days, np.arange(DAY))
+            views = self._views((days[:, None] * DAY + np.arange(DAY)).ravel())
             with torch.no_grad():
                 guesses = self.network(views, torch.arange(1))[0, :, 0], views.demand[:, -1]
             squared = (torch.stack(guesses, 1) - views.future[:, :1]).square().numpy()
-            known = usable & np.isfinite(squared[:, 1])
+            known = np.isfinite(squared[:, 1])
             errors.append(np.where(known[:, None], squared, 0).reshape(-1, DAY, 2).sum(axis=1))
         return np.concat(errors)

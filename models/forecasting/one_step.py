@@ -14,6 +14,7 @@ from wattshed.models.forecasting.views import INDOOR_HOURS, Views
 
 PAPER_STEPS = 10
 PAPER_WIDTH = 10
+PAPER_FEATURES = 3 * 3 + 2 + DAY_TYPES
 DEEPAR_STEPS = 24
 DEEPAR_WIDTH = 32
 MIN_SPREAD = 0.02
@@ -33,13 +34,13 @@ class OneStep(nn.Module, ABC):
     def step(self, series: Tensor, views: Views, lead: int) -> Tensor:
         """[2, views]: mean and spread, from [views, 3, hours] of demand and indoor conditions."""
 
-    def _series(self, views: Views) -> Tensor:
+    def series(self, views: Views) -> Tensor:
         indoors = functional.pad(_filled(views.indoors), (self.view_hours - INDOOR_HOURS, 0))
         return torch.cat([_filled(views.demand)[:, None], indoors], 1)
 
     def forward(self, views: Views, leads: Tensor) -> Tensor:
         """[3, views, leads]: the mean, and how far the band reaches below and above it."""
-        series, steps = self._series(views), []
+        series, steps = self.series(views), []
         for lead in range(int(leads.max()) + 1):
             steps.append(self.step(series, views, lead))
             latest = torch.cat([steps[-1][0, :, None], series[:, 1:, -DAY]], 1)
@@ -62,7 +63,7 @@ class StlLSTM(OneStep):
         ]
         self.register_buffer("filters", torch.cat(placed, 1), persistent=False)
         width = PAPER_WIDTH
-        self.recurrence = nn.LSTM(3 * 3 + 2 + DAY_TYPES, width, num_layers=3, batch_first=True)
+        self.recurrence = nn.LSTM(PAPER_FEATURES, width, num_layers=3, batch_first=True)
         self.dense = nn.Sequential(
             *(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()),
             nn.Linear(width, 1),
@@ -82,7 +83,7 @@ class StlLSTM(OneStep):
         return torch.stack([mean, torch.ones_like(mean)])
 
     def losses(self, views: Views, rng: Generator) -> Tensor:
-        return (self.step(self._series(views), views, 0)[0] - views.future[:, 0]).square()
+        return (self.step(self.series(views), views, 0)[0] - views.future[:, 0]).square()
 
 
 class DeepAR(OneStep):
@@ -109,5 +110,5 @@ class DeepAR(OneStep):
         return torch.stack([values[:, -1, -2] + mean, functional.softplus(spread) + MIN_SPREAD])
 
     def losses(self, views: Views, rng: Generator) -> Tensor:
-        mean, spread = self.step(self._series(views), views, 0)
+        mean, spread = self.step(self.series(views), views, 0)
         return functional.gaussian_nll_loss(mean, views.future[:, 0], spread**2, reduction="none")

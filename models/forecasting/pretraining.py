@@ -80,10 +80,9 @@ def pretrained(steps: int) -> Forecaster:
     network = build_network(model)
     train(
         network,
-        lambda *views: network.losses(Views(*views), rng),
+        lambda twin, *views: twin.losses(Views(*views), rng),
         simulated_views(rng, network.view_hours),
         falling_rates(LEARNING_RATE, steps),
-        optimizer_name="adam",
     )
     return Forecaster(Description(model=model), weights_of(network))
 

@@ -1,6 +1,7 @@
 """The standard recipe for forecasting: all that a study does with a building's readings."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -8,11 +9,13 @@ from numpy.random import Generator
 from wattshed.models.forecasting.forecaster import Forecaster
 from wattshed.models.forecasting.history import DAY, History, windows
 from wattshed.models.forecasting.networks import build_network
+from wattshed.models.forecasting.one_step import StlLSTM
 from wattshed.models.forecasting.scores import BASELINES, HORIZONS, SUMS, baselines_w, score_sums
+from wattshed.models.forecasting.stl_examples import StlExamples
 from wattshed.models.forecasting.views import Views, views_at, with_clock_changes
 from wattshed.models.schedule import Lesson, falling_rates, split_by_time
-from wattshed.models.training import train
-from wattshed.models.weights import load_weights, weights_of
+from wattshed.models.training import descend, train
+from wattshed.models.weights import as_one_vector, load_weights, weights_of
 from wattshed.protocol.plan import ForecastPlan
 from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.updates import make_update
@@ -110,21 +113,47 @@ class Forecasting:
     def _rng(self, stage: int) -> Generator:
         return np.random.default_rng([self.plan.training.seed, self.site_seed, stage])
 
-    def _batches(self, origins: Array, rng: Generator) -> Iterator[Views]:
-        size = min(self.plan.training.batch_size, len(origins))
+    def _draws(self, examples: Array, rng: Generator) -> Iterator[Array]:
+        size = min(self.plan.training.batch_size, len(examples))
         while True:
-            chosen = rng.choice(origins, size, replace=False)
-            views = views_at(self.training, chosen, self.network.view_hours)[0]
-            yield with_clock_changes(views, rng) if self.plan.model.network == "lstm" else views
+            yield rng.choice(examples, size, replace=False)
+
+    def _views_of(self, examples: Array) -> Views:
+        return views_at(self.training, self.examples[examples], self.network.view_hours)[0]
+
+    @cached_property
+    def _stl_examples(self) -> StlExamples:
+        assert isinstance(self.network, StlLSTM)
+        return StlExamples(self.network, len(self.examples), self._views_of)
+
+    def _train_stl(self, lesson: Lesson, rng: Generator) -> float:
+        (examples := self._stl_examples).prepare(lesson.examples)
+
+        def loss_and_gradient(batch: Array) -> tuple[float, Array]:
+            loss, (gradient,) = examples.gradients(self._vector, batch[None])
+            return loss, gradient
+
+        batches, optimizer = self._draws(lesson.examples, rng), self.plan.training.optimizer
+        return descend(self._vector, loss_and_gradient, batches, lesson.rates, optimizer)
+
+    def _train_by_autograd(self, lesson: Lesson, rng: Generator) -> float:
+        batches: Iterator[Views] = map(self._views_of, self._draws(lesson.examples, rng))
+        if self.plan.model.network == "lstm":
+            batches = (with_clock_changes(views, rng) for views in batches)
+        return train(
+            self.network,
+            lambda network, *views: network.losses(Views(*views), rng),
+            batches,
+            lesson.rates,
+            self.plan.training.optimizer,
+        )
+
+    @cached_property
+    def _vector(self) -> Array:
+        return as_one_vector(list(self.network.parameters()))
 
     def _train(self, weights: Tensors, lesson: Lesson, stage: int) -> tuple[Tensors, float]:
         load_weights(self.network, weights)
-        rng = self._rng(stage)
-        loss = train(
-            self.network,
-            lambda *views: self.network.losses(Views(*views), rng),
-            self._batches(self.examples[lesson.examples], rng),
-            lesson.rates,
-            optimizer_name=self.plan.training.optimizer,
-        )
+        steps = self._train_stl if isinstance(self.network, StlLSTM) else self._train_by_autograd
+        loss = steps(lesson, self._rng(stage))
         return weights_of(self.network), loss

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Generic
+from typing import Any, Generic
 
 import torch
 from opacus.optimizers import DPOptimizer
@@ -13,7 +13,7 @@ from wattshed.models.private.gradients import DayGradients
 from wattshed.models.private.noise import noised, unit_sum
 from wattshed.models.private.trained import trained_names
 from wattshed.models.schedule import decayed
-from wattshed.models.weights import Network, load_weights, weights_of
+from wattshed.models.weights import Network, as_one_vector, load_weights, weights_of
 from wattshed.protocol.guarantee import sigma_of, training_days
 from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.tensors import Array, Tensors
@@ -48,6 +48,7 @@ class ByDay(ABC, Generic[Network]):
         self.trained = trained_names(plan, dict(network.named_parameters()))
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(name in self.trained)
+        self.vector = as_one_vector([one for one in network.parameters() if one.requires_grad])
 
     @abstractmethod
     def losses(self, network: Network, days: range, step: int) -> Tensor:
@@ -65,25 +66,30 @@ class ByDay(ABC, Generic[Network]):
     def _gradients(self) -> DayGradients[Network]:
         return DayGradients(self.network)
 
-    def gradients(self, step: int) -> Iterator[tuple[range, list[Tensor]]]:
-        """Each day's, before clipping, some days at a time."""
-        numbers = sum(one.numel() for one in self._gradients.parameters)
-        size = max(min(self.days_at_once, GRADIENT_NUMBERS_AT_ONCE // numbers), 1)
+    def gradients_of(self, days: range, step: int) -> Array:
+        """[days, numbers]"""
+        return self._gradients.of(partial(self.losses, days=days, step=step), len(days))
+
+    def gradients(self, step: int) -> Iterator[tuple[range, Tensor]]:
+        """Each day's, before clipping, some days at a time. Always finite."""
+        size = max(min(self.days_at_once, GRADIENT_NUMBERS_AT_ONCE // len(self.vector)), 1)
         for first in range(0, self.days, size):
             days = range(first, min(first + size, self.days))
-            yield days, self._gradients.of(partial(self.losses, days=days, step=step), len(days))
+            yield days, torch.from_numpy(self.gradients_of(days, step)).nan_to_num_(0, 0, 0)
 
     def update(self, weights: Tensors, round_number: int) -> Tensors:
         """All sites weigh the same, and no loss is told: sizes and losses come from readings."""
         load_weights(self.network, weights)
         clip, step = self.settings.clip, round_number - 1
+        as_one: Any = torch.nn.Parameter(torch.from_numpy(self.vector))
         optimizer = OwnNoise(
-            torch.optim.SGD(self._gradients.parameters, step_rate(self.plan, step)),
+            torch.optim.SGD([as_one], step_rate(self.plan, step)),
             noise_multiplier=sigma_of(self.plan, "train") / clip,
             max_grad_norm=clip,
             expected_batch_size=self.days,
         )
-        for days, _ in self.gradients(step):
+        for days, gradients in self.gradients(step):
+            as_one.grad_sample = gradients
             optimizer.signal_skip_step(days.stop < self.days)
             optimizer.step()
             optimizer.zero_grad(set_to_none=True)

@@ -1,25 +1,49 @@
-"""One gradient for each day, from Opacus's per-example rules with a day as the example."""
+"""One gradient for each day: from the fused layers, and Opacus's per-example rules for the rest."""
 
-import copy
 import warnings
 from collections.abc import Callable
 from typing import Any, Generic
 
+import numpy as np
+import torch
 from opacus import GradSampleModule
+from opacus.grad_sample import register_grad_sampler
 from torch import Tensor, nn
 
-from wattshed.models.private.recurrence import OpenRecurrence
+from wattshed.models.fused.networks import fused
+from wattshed.models.fused.tally import Tally
 from wattshed.models.weights import Network
+from wattshed.protocol.tensors import Array
 
 
-def _opened(network: Network) -> Network:
-    """A copy with the very same parameters, whose trained recurrences Opacus can see into."""
-    opened = copy.deepcopy(network, {id(one): one for one in network.parameters()})
-    for parent in list(opened.modules()):
-        for name, child in parent.named_children():
-            if isinstance(child, nn.RNNBase) and next(child.parameters()).requires_grad:
-                setattr(parent, name, OpenRecurrence(child))
-    return opened
+class _OpenGRU(nn.Module):
+    """One layer, whose parameters it shares. Opacus refuses torch's own."""
+
+    def __init__(self, stock: nn.GRU) -> None:
+        super().__init__()
+        self.width = stock.hidden_size
+        for name, parameter in stock.named_parameters():
+            self.register_parameter(name, parameter)
+
+    def run(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
+        start = inputs.new_zeros(1, len(inputs), self.width)
+        return torch.gru(inputs, start, weights, True, 1, 0.0, True, False, True)[0]
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor]:
+        """Autograd need only reach the inputs: the rule below does the weights."""
+        return (self.run(inputs, [one.detach() for one in self.parameters()]),)
+
+
+@register_grad_sampler(_OpenGRU)  # type: ignore[untyped-decorator]
+def _of_gru(layer: _OpenGRU, inputs: list[Tensor], backprops: Tensor) -> dict[Tensor, Tensor]:
+    """By autograd, a day at a time. Only long windows use a GRU, and lose little by it."""
+    weights: list[Tensor] = list(layer.parameters())
+    with torch.enable_grad():
+        each = [
+            torch.autograd.grad(layer.run(its, weights), weights, its_backprops)
+            for its, its_backprops in zip(inputs[0], backprops, strict=True)
+        ]
+    return dict(zip(weights, map(torch.stack, zip(*each, strict=True)), strict=True))
 
 
 class _ByDay(GradSampleModule):  # type: ignore[misc]
@@ -36,19 +60,24 @@ class _ByDay(GradSampleModule):  # type: ignore[misc]
 class DayGradients(Generic[Network]):
     def __init__(self, network: Network) -> None:
         """For the parameters that require a gradient."""
-        self.parameters = [one for one in network.parameters() if one.requires_grad]
-        self._network = _opened(network)
+        self._tally = Tally([one for one in network.parameters() if one.requires_grad])
+        self._network = fused(network, self._tally)
+        for name, child in self._network.named_children():
+            if isinstance(child, nn.GRU):
+                setattr(self._network, name, _OpenGRU(child))
+        self._unfused: list[Any] = [one for one in self._network.parameters() if one.requires_grad]
         # Not strict: that refuses any buffer, and ours are constants.
         self._hooks = _ByDay(self._network, loss_reduction="sum", strict=False)
 
-    def of(self, losses: Callable[[Network], Tensor], days: int) -> list[Tensor]:
-        """[days, ...] for each parameter, also left in its `grad_sample`. Always finite."""
+    def of(self, losses: Callable[[Network], Tensor], days: int) -> Array:
+        """[days, numbers], with the parameters side by side."""
         self._hooks.days = days
-        for parameter in self.parameters:
-            parameter.grad_sample = None  # type: ignore[attr-defined]
+        self._tally.begin(days)
         with warnings.catch_warnings():
             # A first layer's input needs no gradient, and Opacus reads only that of its output.
             warnings.filterwarnings("ignore", "Full backward hook is firing")
             losses(self._network).view(days, -1).mean(1).sum().backward()
-        samples: list[Tensor] = [one.grad_sample for one in self.parameters]  # type: ignore[attr-defined]
-        return [sample.nan_to_num_(0, 0, 0) for sample in samples]
+        for parameter in self._unfused:
+            np.copyto(self._tally.of(parameter), parameter.grad_sample.numpy())
+            parameter.grad = parameter.grad_sample = None
+        return self._tally.release()
