@@ -4,13 +4,17 @@ These names stay from one release to the next. Anything else may move.
 """
 
 from wattshed.app.report import report_of
+from wattshed.app.running import start_run, stop_run
 from wattshed.datasites.consent import add_rule, approve, reject, remove_rule, revoke
 from wattshed.datasites.costs import daily_costs
 from wattshed.datasites.disaggregate import disaggregate
+from wattshed.datasites.erasing import erase
 from wattshed.datasites.explanation import explain
 from wattshed.datasites.forecast import forecast
-from wattshed.datasites.intake import add_files, preview_files
+from wattshed.datasites.intake import add_files, preview_files, remove_files
 from wattshed.datasites.jobs import sync_jobs
+from wattshed.datasites.lacking import set_lacking
+from wattshed.datasites.leaving import leave
 from wattshed.datasites.ledger import set_cap
 from wattshed.datasites.readers.answers import Answers
 from wattshed.datasites.requests import all_requests
@@ -19,6 +23,8 @@ from wattshed.datasites.statement import statement_of
 from wattshed.datasites.tariff import Band, Tariff, set_tariff
 from wattshed.datasites.usage import daily_usage
 from wattshed.lab.audit.annex import annex_of
+from wattshed.lab.audit.attacks import plan_and_data
+from wattshed.lab.audit.budgets import compare_budgets
 from wattshed.lab.audit.evidence import evidence_in
 from wattshed.lab.audit.verifying import unprotected_rows, verify
 from wattshed.lab.hosting import hosted
@@ -42,26 +48,34 @@ __all__ = [
     "all_requests",
     "annex_of",
     "approve",
+    "compare_budgets",
     "daily_costs",
     "daily_usage",
     "disaggregate",
     "edited",
+    "erase",
     "evidence_in",
     "explain",
     "forecast",
     "hosted",
+    "leave",
+    "plan_and_data",
     "plan_template",
     "preview_files",
     "read_invitation",
     "reject",
+    "remove_files",
     "remove_rule",
     "report_of",
     "revoke",
     "see_through",
     "set_cap",
+    "set_lacking",
     "set_tariff",
     "site_statuses",
+    "start_run",
     "statement_of",
+    "stop_run",
     "submit",
     "sync_jobs",
     "try_plan",

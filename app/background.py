@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from wattshed.datasites.children import end_with_parent
 from wattshed.protocol.errors import InputError
@@ -18,8 +19,17 @@ from wattshed.protocol.logs import FORMAT_VARIABLE
 
 FOLDER = "background"
 WATCH_S = 0.2
+TRIES = 10
 TAIL_BYTES = 4096
 ERROR = "Error: "
+
+
+def _take(lock: BinaryIO) -> None:
+    for _ in range(TRIES):  # `is_held` takes it for an instant
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.02)
+    raise InputError("That is running already. Wait for it, or stop it.")
 
 
 @dataclass(frozen=True)
@@ -39,9 +49,7 @@ class Job:
         """A `wattshed` command. Unless it is `lasting`, it ends with this process."""
         self._path("lock").parent.mkdir(mode=0o700, exist_ok=True)
         with self._path("lock").open("ab") as lock:
-            if self.is_running():
-                raise InputError("That is running already. Wait for it, or stop it.")
-            fcntl.flock(lock, fcntl.LOCK_EX)  # the child inherits it, and holds it to its end
+            _take(lock)  # the child inherits it, and holds it to its end
             self._path("stop").unlink(missing_ok=True)
             with self._path("log").open("wb") as log:
                 job = self.folder, self.name, int(lasting), *arguments
@@ -54,7 +62,12 @@ class Job:
                     start_new_session=True,
                     env=os.environ | {FORMAT_VARIABLE: "text"},
                 )
-        threading.Thread(target=process.wait, daemon=True).start()
+        threading.Thread(target=self._note_a_kill, args=[process], daemon=True).start()
+
+    def _note_a_kill(self, process: "subprocess.Popen[bytes]") -> None:
+        if process.wait() not in (-signal.SIGTERM, *range(256)):
+            with suppress(OSError), self._path("log").open("a") as log:
+                log.write(f"\n{ERROR}It was killed. Is memory short?\n")
 
     def stop(self) -> None:
         """By a file, since a process id may by now be another's."""
@@ -83,10 +96,6 @@ class Job:
     def failure(self) -> str | None:
         line = self.last_line()
         return line.removeprefix(ERROR) if line.startswith(ERROR) else None
-
-
-def run_job(study: Path) -> Job:
-    return Job(study, "run")
 
 
 if __name__ == "__main__":

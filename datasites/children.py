@@ -1,9 +1,12 @@
 """Child processes for the work that needs large libraries. None outlives its parent."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
+from contextlib import suppress
+from typing import Any
 
 SETTINGS = {
     # Networks this small gain little from threads, and lose much when cores are shared.
@@ -30,9 +33,21 @@ class Child:
     def exit_status(self) -> int | None:
         return self._process.poll()
 
+    def tell(self, message: object) -> None:
+        """For `told`, which the child must call before `end_with_parent`."""
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):  # its exit status tells of that
+            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+            self._process.stdin.flush()
+
     def stop(self) -> None:
         self._process.kill()  # safe at any point: every write is whole or not at all
         self._process.communicate()
+
+
+def told() -> Any:
+    line = sys.stdin.readline()
+    return json.loads(line) if line else sys.exit()
 
 
 def end_with_parent() -> None:

@@ -74,6 +74,10 @@ def _require_sandbox(site: Site, plan: Plan) -> None:
         raise InputError(f"The site cannot run custom code, as {why}.")
 
 
+def require_runnable(site: Site, request: Request) -> None:
+    _require_sandbox(site, request.plan())
+
+
 def receive(site: Site, analyst: str, study: str, files: Files) -> None:
     """Snapshot a job the first time it is seen. One that the site cannot run is refused at once."""
     with site.database.transaction() as db:

@@ -25,7 +25,7 @@ from wattshed.datasites.results import model_for
 from wattshed.datasites.site import Site, is_site
 from wattshed.datasites.zones import zone_named
 from wattshed.models.curves import typical_week
-from wattshed.models.disaggregation.disaggregator import Disaggregator
+from wattshed.models.disaggregation.disaggregator import Description, Disaggregator
 from wattshed.models.disaggregation.starting import INTERVALS_S, starting_model
 from wattshed.models.model_file import ModelFile, reading_model
 from wattshed.protocol.errors import InputError
@@ -88,12 +88,22 @@ def _interval_for(source: Path, imports: Sequence[Readings]) -> int:
     )
 
 
+def _interval_of(path: Path) -> int:
+    with reading_model(path):
+        first = ModelFile.load(path, "disaggregate").models[0]
+        return Description.model_validate(first.description).interval_s
+
+
+def _suits(path: Path, imports: Sequence[Readings]) -> bool:
+    """A site's own model does, unless much of what could be split is too coarse for it."""
+    usable_hours = _hours_read(imports, _interval_of(path) * JITTER)
+    return usable_hours >= USUAL_SHARE * _hours_read(imports, INTERVALS_S[-1] + CLOCK_SLACK_S)
+
+
 def _matched_model(
     path: Path, source: Path, imports: Sequence[Readings], zone: ZoneInfo
 ) -> tuple[Disaggregator, pd.DataFrame]:
-    file = ModelFile.load(path, "disaggregate")
-    with reading_model(path):
-        interval_s = Disaggregator.from_stored(file.models[0]).description.interval_s
+    file, interval_s = ModelFile.load(path, "disaggregate"), _interval_of(path)
     grid = _grid(source, imports, interval_s)
     stored = file.matching(lambda: typical_week(history_of_load(grid, zone)))
     with reading_model(path):
@@ -115,7 +125,7 @@ def split_of(
             f"--interval takes one of {', '.join(map(str, INTERVALS_S))}, and only for the "
             "starting model. A study's model has its plan's interval."
         )
-    if path:
+    if path and (model or _suits(path, imports)):
         disaggregator, grid = _matched_model(path, source, imports, zone)
     else:
         interval_s = interval_s or _interval_for(source, imports)

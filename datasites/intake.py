@@ -48,12 +48,18 @@ def _drop(site: Site, imports: Collection[str]) -> None:
     site.store.drop(imports, approved={name for one in approvals for name in one.scope.imports})
 
 
-def _keep(site: Site, new: Import, sources: set[str]) -> Inspection:
-    """A file that is read again, perhaps with other options, replaces its earlier reading."""
+def _read_beside(
+    site: Site, new: Import, sources: set[str]
+) -> tuple[Readings, Inspection, set[str]]:
+    """A file that is read again, perhaps with other options, replaces its earlier imports."""
     stored = site.store.sources()
     earlier = {name for name, its in stored.items() if its and its <= sources}
     readings = reconciled(new, site.store.as_of([one for one in stored if one not in earlier]))
-    found = inspect(new.files, readings, site.zone, new.meter * new.among_others)
+    return readings, inspect(new.files, readings, site.zone, new.meter * new.among_others), earlier
+
+
+def _keep(site: Site, new: Import, sources: set[str]) -> Inspection:
+    readings, found, earlier = _read_beside(site, new, sources)
     superseded = earlier | site.store.repeated_by(readings)
     _drop(site, superseded - {site.store.add(readings, sources)})
     remembered = _remembered(site)
@@ -68,9 +74,7 @@ def preview_files(
 ) -> list[Inspection]:
     """What `add_files` would read. Nothing is stored."""
     imports = read_imports(paths, context_of(site, given), one_meter=True)
-    return [
-        inspect(one.files, one.readings, site.zone, one.meter * one.among_others) for one in imports
-    ]
+    return [_read_beside(site, new, {*map(source_of, new.paths)})[1] for new in imports]
 
 
 def add_files(

@@ -36,7 +36,7 @@ def _offer(site: Site, enrolment: Enrolment, client: Client) -> None:
         min(ROUND_INTERVALS_S, key=lambda one: abs(math.log(one / max(layout[1], 1)))),
     )
     steps = max(2, min(MOCK_ROWS, int(MOCK_SPAN_S / interval_s)))
-    mock = mock_csv(columns, interval_s=interval_s, steps=steps, seed=[0])
+    mock = mock_csv(tuple(columns), interval_s=interval_s, steps=steps)
     site.note_public(enrolment.analyst, Parcel.of("mock data", mock.encode()))
     offer_dataset(client, mock_csv=mock, private=site.store.folder)
     with site.database.transaction() as db:

@@ -1,11 +1,13 @@
 """Simulated meter files. They take column names and an interval, and nothing else, from a home."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from wattshed.datasites.readings import CONDITIONS, MAINS, SUPPLIES
+from wattshed.models.simulator.households import simulate_home
 
 FIRST_DAY = pd.Timestamp("2025-03-03", tz="UTC")
 
@@ -14,8 +16,6 @@ def mock_home(
     *, interval_s: float, steps: int, seed: Sequence[int], owning: Collection[str] = ()
 ) -> pd.DataFrame:
     """Every column that a meter file can have."""
-    from wattshed.models.simulator.households import simulate_home  # loads scipy
-
     home = simulate_home(
         np.random.default_rng(seed),
         steps=steps,
@@ -36,7 +36,8 @@ def mock_home(
     return pd.DataFrame(values, times.rename("timestamp")).round().astype(int)
 
 
-def mock_csv(columns: Sequence[str], *, interval_s: float, steps: int, seed: Sequence[int]) -> str:
+@lru_cache(8)  # the sites of a simulation all offer the same
+def mock_csv(columns: tuple[str, ...], *, interval_s: float, steps: int) -> str:
     owning = [name[:-2] for name in columns if name not in (MAINS, *CONDITIONS, SUPPLIES[1])]
-    home = mock_home(interval_s=interval_s, steps=steps, seed=seed, owning=owning)
+    home = mock_home(interval_s=interval_s, steps=steps, seed=[0], owning=owning)
     return home[list(columns)].rename(index=pd.Timestamp.isoformat).to_csv()

@@ -153,9 +153,14 @@ def grid_edges_s(first_s: float, end_s: float, interval_s: float, offset_s: floa
 
 
 def resample(start_s: Array, end_s: Array, values: Array, edges_s: Array) -> Array:
-    """The mean over the known part of each step, or NaN where less than half is known."""
+    """The mean over the known part of each equal step, or NaN where less than half is known."""
     known = np.isfinite(values) & (end_s > edges_s[0]) & (start_s < edges_s[-1])
     start_s, end_s = start_s[known], end_s[known]
+    steps = (start_s - edges_s[0]) / (step_s := edges_s[1] - edges_s[0])
+    if (end_s - start_s == step_s).all() and (steps == np.floor(steps)).all():  # already on it
+        on_steps = np.full(len(edges_s) - 1, np.nan)
+        on_steps[steps.astype(int)] = values[known]
+        return np.round(on_steps, 3)
     coverage = mean_power_w(start_s, end_s, np.ones(len(start_s)), edges_s)
     total = mean_power_w(start_s, end_s, values[known], edges_s)
     return np.round(total / np.where(coverage >= MIN_COVERAGE - 1e-6, coverage, np.nan), 3)

@@ -46,7 +46,7 @@ def reconciled(new: Import, store: Store) -> Readings:
         finer = coarseness(stored.interval_s) < coarseness(readings.interval_s)
         notes.assume(
             f"for the same hours the site had {was:,.2f} kWh, and this has {now:,.2f}. "
-            + ("The site's are finer, and count until `site remove`" if finer else "This counts")
+            + ("The site's are finer, and count until you remove them" if finer else "This counts")
         )
     elif EXPORT not in readings.columns and not readings.export_w.any():
         exports = overlaid([Spans.of(one, MAINS)._replace(values=one.export_w) for one in earlier])

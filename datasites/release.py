@@ -28,8 +28,8 @@ from wattshed.protocol.messages import (
 )
 from wattshed.protocol.receipts import Cost, Stub
 from wattshed.protocol.request import PLAN_FILE, plan_in
-from wattshed.protocol.secure_sum import SURVIVORS, Member
-from wattshed.protocol.tensors import Tensors, from_bytes, to_bytes
+from wattshed.protocol.secure_sum import ONE_PART, SURVIVORS, Member
+from wattshed.protocol.tensors import Tensors, from_bytes, halved, to_bytes
 from wattshed.protocol.updates import mean_loss
 
 OF_THIS_KIND = "request = ? AND kind = ?"
@@ -118,7 +118,7 @@ def _in_secure_sum(
             raise Refused("already_answered")
         survivors = named
     else:
-        sent = member.masked(answer)
+        sent = member.masked(answer, request.plan().is_adaptive)
     db.execute(
         f"UPDATE answers SET members = ?, survivors = ? WHERE {OF_THIS_KIND} AND round = ?",
         (members, survivors, request.number, header.kind, header.round),
@@ -137,7 +137,8 @@ def _as_sent(
     """Masks follow from the question and the group, so a retry sends the same bytes."""
     header, plan = query.header, request.plan()
     if group_sizes(plan, header.kind) is None:
-        return answer
+        changes = {name: one for name, one in answer.items() if name.startswith(ONE_PART)}
+        return answer | halved(changes) if plan.is_adaptive else answer
     masker = site.masker(query.analyst)
     question = f"{header.study} {header.kind} {header.round} ".encode()
     if header.kind not in SUMMED:

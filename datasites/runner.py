@@ -16,7 +16,7 @@ from wattshed.protocol.errors import may_pass
 from wattshed.protocol.logs import start_logging
 from wattshed.protocol.mailbox import Mailbox
 from wattshed.protocol.messages import QUERIES, REFUSALS, unpack
-from wattshed.protocol.tensors import Tensors
+from wattshed.protocol.tensors import Tensors, widened
 
 if TYPE_CHECKING:
     from wattshed.datasites.tasks import Part
@@ -61,11 +61,11 @@ class Runner:
         self, mailbox: Mailbox, analyst: str, key: str, handle: Callable[[Mailbox, Query], None]
     ) -> None:
         try:
-            query = Query(analyst, *unpack(mailbox.read(key)))
+            header, tensors = unpack(mailbox.read(key))
         except ValueError as cause:
             mailbox.set_aside(key, cause)
         else:
-            handle(mailbox, query)
+            handle(mailbox, Query(analyst, header, widened(tensors)))
             mailbox.discard(key)
 
     def _answer(self, mailbox: Mailbox, query: Query) -> None:

@@ -4,10 +4,11 @@ import argparse
 import logging
 import time
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import Self
 
-from wattshed.datasites.children import Child, end_with_parent
-from wattshed.datasites.site import Site
+from wattshed.datasites.children import Child, end_with_parent, told
 from wattshed.protocol.backoff import Backoff
 from wattshed.protocol.errors import may_pass
 from wattshed.protocol.logs import start_logging
@@ -20,15 +21,21 @@ log = logging.getLogger("wattshed.datasites.worker")
 
 
 class Worker(Child):
-    def __init__(
-        self, folders: Sequence[Path], *, idle_s: float = float("inf"), quiet: bool = False
-    ) -> None:
-        """The child ends by itself once it has been idle for `idle_s`, and frees its memory."""
-        super().__init__(__name__, f"--idle={idle_s}", *["--quiet"] * quiet, "--", *folders)
+    def __init__(self, *, idle_s: float = float("inf"), hosting: bool = False) -> None:
+        """It ends by itself once it has been idle for `idle_s`, and frees its memory.
+
+        For `hosting` a simulation it is quiet, and loads torch while it waits to be given sites.
+        """
+        super().__init__(__name__, f"--idle={idle_s}", *["--hosting"] * hosting)
+
+    def serving(self, folders: Sequence[Path]) -> Self:
+        self.tell([*map(str, folders)])
+        return self
 
 
 def _work(folders: list[Path], idle_s: float) -> None:
     from wattshed.datasites.runner import Runner
+    from wattshed.datasites.site import Site
 
     runners = [Runner(Site(folder)) for folder in folders]
     polling, retrying = Backoff(*POLL_S), Backoff(*RETRY_S)
@@ -59,9 +66,11 @@ def _work(folders: list[Path], idle_s: float) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--idle", type=float)
-    parser.add_argument("--quiet", action="store_true")
-    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--hosting", action="store_true")
     arguments = parser.parse_args()
-    start_logging(logging.WARNING if arguments.quiet else logging.INFO)
+    start_logging(logging.WARNING if arguments.hosting else logging.INFO)
+    if arguments.hosting:
+        import_module("wattshed.datasites.tasks")
+    folders = [*map(Path, told())]
     end_with_parent()
-    _work(arguments.folders, arguments.idle)
+    _work(folders, arguments.idle)

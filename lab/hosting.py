@@ -4,13 +4,17 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from wattshed.datasites.runner import Runner
-from wattshed.datasites.site import Site
 from wattshed.datasites.worker import Worker
+
+if TYPE_CHECKING:  # workers start before anything slow is loaded
+    from wattshed.datasites.site import Site
 
 WATCH_S = 0.5
 MAX_WORKERS = 6  # each takes about half a gigabyte
+
+_warm: list[Worker] = []
 
 
 def _cores() -> int:
@@ -18,11 +22,26 @@ def _cores() -> int:
 
 
 @contextmanager
-def hosted(sites: list[Site]) -> Iterator[int]:
+def warming() -> Iterator[None]:
+    """Workers load their libraries while a simulation is prepared, and `hosted` then takes them."""
+    _warm.extend(Worker(hosting=True) for _ in range(min(_cores(), MAX_WORKERS)))
+    try:
+        yield
+    finally:
+        while _warm:
+            _warm.pop().stop()
+
+
+@contextmanager
+def hosted(sites: list["Site"]) -> Iterator[int]:
     """Spread the sites over one worker process per core, and give the most that share one."""
+    from wattshed.datasites.runner import Runner
+
     count = min(_cores(), len(sites), MAX_WORKERS)
     groups = [sites[first::count] for first in range(count)]
-    workers = [Worker([site.folder for site in group], quiet=True) for group in groups]
+    workers = [_warm.pop() if _warm else Worker(hosting=True) for _ in groups]
+    for worker, group in zip(workers, groups, strict=True):
+        worker.serving([site.folder for site in group])
     ended = threading.Event()
 
     def fail_for_dead_workers() -> None:

@@ -69,12 +69,12 @@ def _request_for(site: Site, study: Study) -> Request | None:
 def approve_as_owner(site: Site, study: Study) -> None:
     """One who agrees to everything, and raises the cap if the study needs that."""
     sync_jobs(site)
-    request = _request_for(site, study)
-    if request is None or request.approval:
+    if (request := _request_for(site, study)) is None:
         return
     try:
-        if request.decision == "rejected":
-            raise InputError(request.reason)
+        if request.decision != "waiting":
+            consent.require_runnable(site, request)
+            return
         if (epsilon := ledger.epsilon_if_approved(site, request) or 0) > ledger.cap_of(
             site
         ).epsilon:

@@ -9,7 +9,7 @@ from wattshed.models.forecasting.history import WEEK
 from wattshed.models.private.trained import trained_names
 from wattshed.protocol import secure_sum
 from wattshed.protocol.bounds import flaw_in_bounds
-from wattshed.protocol.masking import GROUP
+from wattshed.protocol.masking import GROUP, masked_type
 from wattshed.protocol.messages import BY_TYPICAL_WEEK, MASKED, SUMMED, Header, Kind
 from wattshed.protocol.plan import AnyPlan, DisaggregationPlan, ForecastPlan
 from wattshed.protocol.sections import MAX_GROUP
@@ -121,10 +121,10 @@ def flaw_in_reply(plan: AnyPlan, header: Header, sent: Tensors, reply: Tensors) 
         sound = secure_sum.fits(reply, secure_sum.shares_layout(members))
     elif header.kind in SUMMED:
         shapes = answer_shapes(plan, header.kind, question)
-        sound = secure_sum.fits(reply, secure_sum.masked_layout(shapes, members))
+        sound = secure_sum.fits(reply, secure_sum.masked_layout(shapes, members, plan.is_adaptive))
     else:
         sound = shapes_of(reply) == answer_shapes(plan, header.kind, question)
-        sound &= all(tensor.dtype == np.uint64 for tensor in reply.values())
+        sound &= all(tensor.dtype == masked_type(name) for name, tensor in reply.items())
     return None if sound else "is not the masked sums asked for"
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from wattshed.models.forecasting.history import DAY, WEEK, History, weekdays, windows
+from wattshed.protocol.masking import LARGEST_NARROW
 from wattshed.protocol.plan import Plan
 from wattshed.protocol.tensors import Array, Tensors
 
@@ -54,6 +55,7 @@ class Curves:
         periods, counts, labels = (question[n].astype(int) for n in ("periods", "counts", "labels"))
         member = (labels >= 0) & self.known[periods]
         rows, curves = (np.cumsum(counts) - counts + labels)[member], self.values[periods[member]]
+        curves = curves.clip(-LARGEST_NARROW, LARGEST_NARROW)
         if "centroids" in question:
             terms = {"distances": np.linalg.norm(curves - question["centroids"][rows], axis=1)}
         else:

@@ -15,12 +15,12 @@ from wattshed.orchestrator.clusters import (
     renumbered,
 )
 from wattshed.orchestrator.engine import Engine
-from wattshed.orchestrator.kmeans import Search, best_of, grow, indices_of, lloyd
+from wattshed.orchestrator.kmeans import GROWTH_CYCLES, Search, best_of, grow, indices_of, lloyd
 from wattshed.orchestrator.questions import Sites
 from wattshed.orchestrator.rounds import too_few_sites
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.messages import MAX_CLUSTERING_STEPS, Kind
-from wattshed.protocol.tensors import Array, Tensors
+from wattshed.protocol.tensors import Array, Tensors, halved
 
 
 def _next_step(engine: Engine) -> int:
@@ -57,6 +57,8 @@ class SiteCurves:
 
     def nearest(self, searches: Sequence[Search]) -> Array:
         tensors = _described(searches, [len(one.centroids) for one in searches], centroids=True)
+        if self.engine.plan.is_adaptive:
+            tensors |= halved({"centroids": tensors["centroids"]})
         sites = self._sites(np.flatnonzero(self.present))
         labels = np.full((len(searches), len(self.names)), -1)
         self.present[:] = False
@@ -123,7 +125,9 @@ def _starts(curves: SiteCurves, earlier: Membership) -> list[Search]:
         for period, present in enumerate(curves.trains_in)
         for most in clustering.counts_tried
     ]
-    grow(searches, curves, plan.min_cluster, plan.training.seed)
+    # A period's clusters serve for only a few steps, so they get one cycle more than reaches k.
+    cycles = (clustering.most_clusters - 1).bit_length() + 1 if plan.is_adaptive else GROWTH_CYCLES
+    grow(searches, curves, plan.min_cluster, plan.training.seed, cycles)
     return searches
 
 

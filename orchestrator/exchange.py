@@ -22,7 +22,7 @@ from wattshed.protocol.messages import (
 )
 from wattshed.protocol.receipts import Received
 from wattshed.protocol.relay import sender_of
-from wattshed.protocol.tensors import Tensors, from_bytes
+from wattshed.protocol.tensors import Tensors, from_bytes, widened
 
 Check = Callable[[Header, Tensors, Tensors], str | None]  # of a question and its reply
 OPTIONAL: tuple[Kind, ...] = ("traces", "readiness")  # owners may have left these unticked
@@ -171,7 +171,7 @@ class Exchange:
         try:
             header, body = split(self.mailbox.unseal(address, envelope))
             self.record(Received(site=address, parcel=header.parcel(body), stub=header.receipt))
-            answer = from_bytes(body)
+            answer = widened(from_bytes(body))
             self._silent.discard(address)
             if header.digest != asked.digest:
                 raise ValueError("it is for another hash of code and plan")

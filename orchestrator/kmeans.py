@@ -126,10 +126,16 @@ def _merge_down(search: Search) -> None:
         search.labels[search.labels > gone] -= 1
 
 
-def grow(searches: Sequence[Search], curves: Curves, min_sites: int, seed: int) -> None:
+def grow(
+    searches: Sequence[Search],
+    curves: Curves,
+    min_sites: int,
+    seed: int,
+    cycles: int = GROWTH_CYCLES,
+) -> None:
     """Find a start by splitting and merging, since a start at chosen sites needs their curves."""
     searches = _recentre(searches, curves, min_sites)
-    for cycle in range(GROWTH_CYCLES):
+    for cycle in range(cycles):
         split = [search for search in searches if _split_all(search, min_sites, [seed, cycle])]
         _reassigned(split, curves, min_sites)
         searches = [search for search in split if search.sizes.sum() >= min_sites]

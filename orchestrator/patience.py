@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from wattshed.orchestrator.engine import NotEnoughSites
+from wattshed.orchestrator.progress import WAITING
 from wattshed.orchestrator.requests import remind, submit
 from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.running import run_study
@@ -50,7 +51,7 @@ def see_through(
                 if not (may_pass(cause) or (wait and lacks_sites)):
                     raise
                 if said != (said := str(cause)):
-                    log.warning("Waiting to go on. %s", said)
+                    log.warning("%s %s", WAITING, said)
             progress = study.progress()
             if reached != (reached := (progress.last_round, len(progress.finished))):
                 backoff.reset()

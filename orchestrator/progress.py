@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from wattshed.protocol.files import Record
 
 NOTICES_KEPT = 200
+WAITING = "Waiting to go on."
 
 
 class Round(BaseModel):

@@ -16,6 +16,7 @@ from wattshed.orchestrator.questions import Sites, Total
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import noise_in_sites
 from wattshed.protocol.messages import Kind
+from wattshed.protocol.tensors import halved
 from wattshed.protocol.updates import apply_updates, mean_loss
 
 OnRound = Callable[[Round], None]
@@ -124,6 +125,8 @@ class Rounds:
 
     def _ask(self, kind: Kind, number: int, groups: Groups, models: Models) -> Total:
         place = {"number": number, "period": self.plan.period_of(number)}
+        if self.plan.is_adaptive:  # of many short rounds. Changes still go to the exact weights
+            models = {cluster: halved(models[cluster]) for cluster in groups}
         questions = [
             self.engine.question(kind, sites, models[cluster], cluster=cluster, **place)
             for cluster, sites in groups.items()

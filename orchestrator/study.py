@@ -214,8 +214,11 @@ class Study:
 
     def siblings(self) -> list["Study"]:
         """This study, and the same analyst's others in its parent folder."""
-        beside = filter(is_study, sorted(self.folder.resolve().parent.iterdir()))
-        return [one for one in map(Study, beside) if one.analyst_folder == self.analyst_folder]
+        found, analyst = [], self.analyst_folder
+        for one in map(Study, filter(is_study, sorted(self.folder.resolve().parent.iterdir()))):
+            with suppress(InputError, OSError):  # a damaged one must not hide the rest
+                found += [one] * (one.analyst_folder == analyst)
+        return found
 
     def save_awaited(self, awaiting: Awaiting | None) -> None:
         if awaiting:

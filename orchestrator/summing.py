@@ -84,7 +84,10 @@ class Summing:
         keys, total = self._keys_of(sorted(self.asked)), self._total
         self._add([replace(one, tensors=one.tensors | keys) for one in self.questions])
         whole = total.sum if len(total.answered) == len(self.asked) else {}
-        total.sum, total.sums = {name: real_numbers(one) for name, one in whole.items()}, {}
+        total.sum, total.sums = (
+            {name: real_numbers(one, len(self.asked)) for name, one in whole.items()},
+            {},
+        )
 
     def _cluster_of(self, label: str) -> int:
         header = self.asked[label].header
@@ -94,9 +97,8 @@ class Summing:
         self, labels: list[str], clusters: list[int], bound_to: list[str] | None = None
     ) -> _Group:
         first = self.questions[0]
-        total = Sum(
-            len(labels), self.min_group, answer_shapes(self.plan, first.header.kind, first.tensors)
-        )
+        shapes = answer_shapes(self.plan, first.header.kind, first.tensors)
+        total = Sum(len(labels), self.min_group, shapes, self.plan.is_adaptive)
         return _Group(labels, self._keys_of(labels), total, clusters, bound_to)
 
     def _groups(self, labels: Iterable[str]) -> Iterator[_Group]:

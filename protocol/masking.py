@@ -19,6 +19,8 @@ NEIGHBOURS_EACH_WAY = 2
 NUMBERS_IN_CACHE = 16_384
 UNITS = 2.0**22  # to one, since masks need whole numbers
 MAX_SUM = 2.0**62 / UNITS
+# Z-scored curves are most of what clustering sends, and small enough to go in half the bits.
+NARROW, LARGEST_NARROW = "curves", 32.0
 
 
 def key_bytes(keys: Array) -> bytes:
@@ -31,13 +33,28 @@ def key_tensor(key: bytes) -> Array:
     return np.array(list(key), np.float32)
 
 
-def whole_numbers(values: Array, members: int) -> Array:
-    if not max(values.max(initial=0), -values.min(initial=0)) <= MAX_SUM / members:
+def require_maskable(values: Array, largest: float) -> None:
+    if not max(values.max(initial=0), -values.min(initial=0)) <= largest:
         raise ValueError("The answer is too large to mask.")
+
+
+def whole_numbers(values: Array, members: int) -> Array:
+    require_maskable(values, MAX_SUM / members)
     return np.rint(values * UNITS).astype(np.int64).view(np.uint64)
 
 
-def real_numbers(total: Array) -> Array:
+def masked_type(name: str) -> type:
+    return np.uint32 if name == NARROW else np.uint64
+
+
+def _narrowing(members: int) -> float:
+    """So that the largest sum still fits."""
+    return min(2.0**30 / (UNITS * members * LARGEST_NARROW), 1)
+
+
+def real_numbers(total: Array, members: int = 1) -> Array:
+    if total.dtype == np.uint32:
+        return np.asarray(total.view(np.int32) / (UNITS * _narrowing(members)))
     return np.asarray(total.view(np.int64) / UNITS)
 
 
@@ -83,6 +100,9 @@ class Masker:
         """
         place, size, names = self.place_in(group), len(group), sorted(answer)
         assert place is not None
+        if NARROW in answer:
+            require_maskable(answer[NARROW], LARGEST_NARROW)
+            answer = answer | {NARROW: answer[NARROW] * _narrowing(size)}
         numbers = whole_numbers(np.concat([answer[name].ravel() for name in names]), size)
         reach, context = (
             range(-NEIGHBOURS_EACH_WAY, NEIGHBOURS_EACH_WAY + 1),
@@ -91,4 +111,7 @@ class Masker:
         peers = {(place + step) % size for step in reach} - {place}
         add_streams(numbers, ((self.shared_with(group[n], context), place < n) for n in peers))
         parts = np.split(numbers, np.cumsum([answer[name].size for name in names])[:-1])
-        return {n: part.reshape(answer[n].shape) for n, part in zip(names, parts, strict=True)}
+        return {
+            n: part.reshape(answer[n].shape).astype(masked_type(n))
+            for n, part in zip(names, parts, strict=True)
+        }

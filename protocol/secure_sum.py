@@ -19,19 +19,23 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from wattshed.protocol import shamir
 from wattshed.protocol.masking import (
+    UNITS,
     Masker,
     add_streams,
     derived,
     key_bytes,
     real_numbers,
+    require_maskable,
     whole_numbers,
 )
-from wattshed.protocol.tensors import Array, Shapes, Tensors
+from wattshed.protocol.tensors import Array, Shapes, Tensors, shapes_of
 
-MASKED, SEALED, SURVIVORS, SHARES = "masked", "sealed", "survivors", "shares"
+MASKED, SHORT, SEALED, SURVIVORS, SHARES = "masked", "short", "sealed", "survivors", "shares"
 TAG_BYTES = 16
 # Squared errors in watts outgrow one whole number, so all but weights are sent as two.
 ONE_PART, HIGH_PART = "change/", 2.0**30
+# Where rounds are many and brief, changes go in 32 bits, to about a thousandth before averaging.
+SHORTENING = 2.0**-12
 
 Layout = dict[str, tuple[tuple[int, ...], type]]
 
@@ -70,9 +74,18 @@ def _sealed_shape(members: int) -> tuple[int, int]:
     return members, members * shamir.SECRET_BYTES + TAG_BYTES
 
 
-def masked_layout(shapes: Shapes, members: int) -> Layout:
+def _short_length(shapes: Shapes, short: bool) -> int:
+    """Changes come first in the vector."""
+    return sum(_length(shape) for name, shape in shapes.items() if short and _parts(name) == 1)
+
+
+def masked_layout(shapes: Shapes, members: int, short: bool = False) -> Layout:
     length = sum(_parts(name) * _length(shape) for name, shape in shapes.items())
-    return {MASKED: ((length,), np.uint64), SEALED: (_sealed_shape(members), np.uint8)}
+    return {
+        SHORT: ((count := _short_length(shapes, short),), np.uint32),
+        MASKED: ((length - count,), np.uint64),
+        SEALED: (_sealed_shape(members), np.uint8),
+    }
 
 
 def opening_layout(members: int) -> Layout:
@@ -110,10 +123,13 @@ class Member:
     def _cipher(self, peer: int) -> AESGCM:
         return AESGCM(derived(self._shared[peer], b"shares"))
 
-    def masked(self, answer: Tensors) -> Tensors:
+    def masked(self, answer: Tensors, short: bool = False) -> Tensors:
         size, place = len(self.group), self.place
         seeds = [shamir.number_of(derived(shared, b"mask")) for shared in self._shared]
-        numbers = whole_numbers(_as_vector(answer), size)
+        vector, count = _as_vector(answer), _short_length(shapes_of(answer), short)
+        vector[:count] *= SHORTENING
+        require_maskable(vector[:count], 2.0**30 / UNITS / size)
+        numbers = whole_numbers(vector, size)
         add_streams(numbers, ((shamir.bytes_of(one), place <= n) for n, one in enumerate(seeds)))
         shares = [
             shamir.shares_of(
@@ -131,7 +147,8 @@ class Member:
             for holder, its in enumerate(zip(*shares, strict=True))
         ]
         return {
-            MASKED: numbers,
+            SHORT: numbers[:count].astype(np.uint32),
+            MASKED: numbers[count:],
             SEALED: np.frombuffer(b"".join(sealed), np.uint8).reshape(size, -1),
         }
 
@@ -158,10 +175,11 @@ class Member:
 class Sum:
     """The analyst's side of one group's sum."""
 
-    def __init__(self, members: int, min_group: int, shapes: Shapes) -> None:
+    def __init__(self, members: int, min_group: int, shapes: Shapes, short: bool = False) -> None:
         self.needed, self.shapes = survivors_needed(members, min_group), shapes
         self.survivors = np.zeros(members, bool)
         self._numbers = np.zeros(masked_layout(shapes, members)[MASKED][0], np.uint64)
+        self._short_length = _short_length(shapes, short)
         self._sealed = np.zeros((members, *_sealed_shape(members)), np.uint8)
 
     @property
@@ -169,7 +187,8 @@ class Sum:
         return bool(self.survivors.sum() >= self.needed)
 
     def add(self, place: int, reply: Tensors) -> None:
-        self._numbers += reply[MASKED]
+        self._numbers[: self._short_length] += reply[SHORT]
+        self._numbers[self._short_length :] += reply[MASKED]
         self._sealed[place], self.survivors[place] = reply[SEALED], True
 
     def opening_for(self, place: int) -> Tensors:
@@ -188,4 +207,6 @@ class Sum:
 
         pairs = np.argwhere(_revealed(self.survivors)).tolist()
         add_streams(numbers, ((seed(sender, peer), sender > peer) for sender, peer in pairs))
-        return _as_tensors(real_numbers(numbers), self.shapes)
+        vector, count = real_numbers(numbers), self._short_length
+        vector[:count] = numbers[:count].astype(np.int32) / UNITS / SHORTENING
+        return _as_tensors(vector, self.shapes)

@@ -52,6 +52,18 @@ def from_bytes(data: bytes) -> Tensors:
         raise ValueError("its tensors cannot be read") from error
 
 
+def halved(tensors: Tensors) -> Tensors:
+    """In half the bytes, to three digits, if they fit. Whoever gets them widens them again."""
+    fits = all(np.abs(one).max(initial=0) <= np.finfo(np.float16).max for one in tensors.values())
+    return {name: one.astype(np.float16) for name, one in tensors.items()} if fits else tensors
+
+
+def widened(tensors: Tensors) -> Tensors:
+    return {
+        n: one.astype(np.float32) if one.dtype == np.float16 else one for n, one in tensors.items()
+    }
+
+
 def flattened(groups: Mapping[str, Tensors]) -> Tensors:
     return {f"{key}/{name}": one for key, group in groups.items() for name, one in group.items()}
 

@@ -13,7 +13,7 @@ from browsing import MARKUP, chromium, dashboard, tab_at
 from playwright.sync_api import expect
 from support import UTC, succeeds, until, write_hourly, write_plan
 
-from wattshed.app.background import run_job
+from wattshed.app.running import is_under_way
 from wattshed.datasites.consent import live_rules
 from wattshed.datasites.lacking import lacking_at
 from wattshed.datasites.site import Site
@@ -151,7 +151,7 @@ def test_an_analyst_an_owner_and_an_auditor_see_a_study_through(browser, tmp_pat
         owner.press("Also share traces")
         owner.press("Approve")
         owner.sees("Online")
-        until(lambda: not run_job(study.folder).is_running())
+        until(lambda: not is_under_way(study))
 
         owner.press("Request 1: finished")
         owner.press("Revoke")

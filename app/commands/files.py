@@ -135,8 +135,9 @@ def dashboard(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. In a container, 0.0.0.0.")
     ] = "127.0.0.1",
+    auditor: Annotated[bool, typer.Option("--auditor", help="Only the auditor's pages.")] = False,
 ) -> None:
     """Open the pages for owners, analysts and auditors. Only the printed link gets in."""
     from wattshed.app.dashboard.server import serve
 
-    serve(folder, port, host)
+    serve(folder, port, host, auditor=auditor)

@@ -46,12 +46,15 @@ def demo(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help=OUT_HELP)] = None,
 ) -> None:
     """Run a whole study on simulated homes, then open the dashboard."""
-    from wattshed.app.terminal import print_group_forecast
-    from wattshed.lab.demo import leave_a_request_waiting, prepare_demo
-    from wattshed.lab.simulation import forecast_simulated_group
+    from wattshed.lab.hosting import warming
 
     out = out or Path("wattshed-demo-forecast" if task == Task.forecast else "wattshed-demo")
-    _run(simulation := prepare_demo(task, out))
+    with warming():
+        from wattshed.app.terminal import print_group_forecast
+        from wattshed.lab.demo import leave_a_request_waiting, prepare_demo
+        from wattshed.lab.simulation import forecast_simulated_group
+
+        _run(simulation := prepare_demo(task, out))
     if task == Task.forecast:
         print_group_forecast(forecast_simulated_group(simulation))
     leave_a_request_waiting(simulation)
@@ -69,10 +72,13 @@ def simulate(
     answers: "Answers",
 ) -> None:
     """Run a plan with one datasite per file, subfolder or meter in DATA_DIR."""
-    from wattshed.datasites.zones import zone_named
-    from wattshed.lab.simulation import prepare
+    from wattshed.lab.hosting import warming
 
-    _run(prepare(plan, data, out, zone_named(answers.timezone), answers))
+    with warming():
+        from wattshed.datasites.zones import zone_named
+        from wattshed.lab.simulation import prepare
+
+        _run(prepare(plan, data, out, zone_named(answers.timezone), answers))
 
 
 @data_app.command()

@@ -170,7 +170,7 @@ def run(
     ] = False,
 ) -> None:
     """Train with the sites that have approved, or carry on after a stop."""
-    from wattshed.app.background import run_job
+    from wattshed.app.running import run_job
     from wattshed.app.terminal import print_results, round_progress
     from wattshed.lab import layout, simulation
     from wattshed.orchestrator.patience import see_through
@@ -179,7 +179,7 @@ def run(
     study, around = Study(folder), layout.simulation_around(folder)
     if study.is_running():
         raise InputError(study.busy_message)
-    run_job(folder).heed_stop(afresh=True)
+    run_job(study).heed_stop(afresh=True)
     with round_progress(study) as on_round:
         if around:
             results = simulation.run(around, on_round, study, wait=wait)
@@ -191,12 +191,10 @@ def run(
 @app.command()
 def stop(folder: StudyFolder) -> None:
     """Stop `study run`, wherever it was started. Finished rounds are kept."""
-    from wattshed.app.background import run_job
+    from wattshed.app.running import stop_run
     from wattshed.orchestrator.study import Study
 
-    if not (Study(folder).is_running() or run_job(folder).is_running()):
-        raise InputError(f"{folder} is not running. Start it with `wattshed study run`.")
-    run_job(folder).stop()
+    stop_run(Study(folder))
     print(f"Asked it to stop. To carry on: wattshed study run {folder}")
 
 

@@ -19,26 +19,27 @@ HEADERS = {
 }
 
 
+def _is(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
 class Gate:
     def __init__(self, app: ASGIApp) -> None:
         self.app, self.token = app, secrets.token_hex(24)
         self._cookie = f"wattshed-{secrets.token_hex(4)}"  # cookies do not tell ports apart
 
-    def _is_token(self, given: str) -> bool:
-        return secrets.compare_digest(given.encode(errors="replace"), self.token.encode())
-
     def _answerer(self, request: HTTPConnection) -> ASGIApp:
         path, is_http = request.scope["path"], request.scope["type"] == "http"
         if is_http and path == HEALTH:
             return self.app
-        if is_http and self._is_token(request.query_params.get(TOKEN, "")):
+        if is_http and _is(request.query_params.get(TOKEN, ""), self.token):
             redirect = RedirectResponse("/" + path.lstrip("/\\"), 303)
             redirect.set_cookie(self._cookie, self.token, httponly=True)
             return redirect
         # A page from another port of this host would be sent the cookie too.
         origin = request.headers.get("origin")
         is_ours = origin is None or urlsplit(origin).netloc == request.headers.get("host")
-        if is_ours and self._is_token(request.cookies.get(self._cookie, "")):
+        if is_ours and _is(request.cookies.get(self._cookie, ""), self.token):
             return self.app
         return PlainTextResponse(REFUSAL, 403) if is_http else WebSocketClose()
 

@@ -49,12 +49,17 @@ def awaited(future: Future[T], busy: str) -> T:
     if not is_quick(future):
         with st.spinner(busy):
             wait([future])
+    if future.exception():  # the cause may pass, so failed work is done anew when next wanted
+        for name, (_, one) in list(_begun.items()):
+            if one.done() and one.exception():
+                forget(name)
     return future.result()
 
 
 def lately(name: Hashable, version: Hashable, work: Callable[[], T]) -> Future[T]:
     """While a new version is worked out, the last one serves, and no other is begun."""
-    future = _begun[name][1] if name in _begun else None
+    with _lock:
+        _, future = _begun.get(name, (None, None))
     if future is None or future.done():
         if future:
             _last_done[name] = future

@@ -1,6 +1,8 @@
 """The frame of every page: which roles a folder has, and which home and study are in view."""
 
 from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,20 +13,25 @@ from wattshed.app.dashboard.auditor import budgets, receipts
 from wattshed.app.dashboard.owner import energy, home, privacy, readings, requests, tariff
 from wattshed.app.dashboard.sources import Sources
 from wattshed.app.dashboard.widgets import PAGES, TOLD, guarded, say
+from wattshed.app.problems import MENDABLE
+from wattshed.datasites.lacking import lacking_at
 from wattshed.datasites.site import Site
+from wattshed.orchestrator.analyst import is_analyst
 from wattshed.orchestrator.study import Study
 
+LONGEST_WARM_UP_S = 10
 STYLE = f"<style>{Path(__file__).with_name('style.css').read_text('utf-8')}</style>"
 
 Entry = tuple[str, Callable[[], None]]  # a title, and what draws it
 
 
 def warm_up(sources: Sources) -> None:
-    """While the browser starts."""
-    if sources.sites:
-        home.split_begun(Site(sources.sites[0]))
-    elif sources.study:
-        sites.statuses_begun(Study(sources.study))
+    """Before the link is given, since the first page would otherwise vie with this work."""
+    with suppress(*MENDABLE):  # the page tells of it
+        if sources.sites and (site := Site(sources.sites[0])).store.imports():
+            wait([home.home_begun(site, lacking_at(site))], LONGEST_WARM_UP_S)
+        elif sources.study and is_analyst((study := Study(sources.study)).analyst_folder):
+            wait([sites.statuses_begun(study)], LONGEST_WARM_UP_S)
 
 
 def _chosen(what: str, folders: list[Path]) -> Path:
@@ -38,7 +45,7 @@ def _chosen(what: str, folders: list[Path]) -> Path:
 
 def _owner_pages(sources: Sources, site: Site) -> list[Entry]:
     return [
-        ("My energy", partial(energy.show, site)),
+        ("My energy", partial(energy.show, site, bool(sources.simulation))),
         ("Requests", partial(requests.show, site, sources.simulation)),
         ("Privacy", partial(privacy.show, site)),
         ("Readings", partial(readings.show, site)),
@@ -84,7 +91,8 @@ def _page(title: str, draw: Callable[[], None], whose: str) -> st.Page:
 
 
 def _navigate(sources: Sources) -> None:
-    site = Site(_chosen("Home", list(sources.sites))) if sources.sites else None
+    homes = [] if sources.for_auditor else list(sources.sites)
+    site = Site(_chosen("Home", homes)) if homes else None
     folders = [one.folder for one in sources.studies()]
     study = Study(_chosen("Study", folders)) if folders else None
     roles: dict[str, tuple[str, list[Entry]]] = {}
@@ -92,7 +100,9 @@ def _navigate(sources: Sources) -> None:
         roles["Owner"] = f"{site.name}, in {site.zone.key} time", _owner_pages(sources, site)
     if study:
         roles["Analyst"] = f"Study: {study.folder.name}", _analyst_pages(sources, study)
-    if study or not site:
+    if sources.for_auditor:
+        roles.clear()
+    if study or not roles:
         roles["Auditor"] = "", _auditor_pages(sources, study)
     pages = {
         role: [_page(*entry, whose) for entry in entries]
@@ -101,7 +111,7 @@ def _navigate(sources: Sources) -> None:
     by_title = st.session_state[PAGES] = {one.title: one for its in pages.values() for one in its}
 
     def start() -> None:
-        st.switch_page(by_title[_first_title(site, study)])
+        st.switch_page(by_title.get(_first_title(site, study)) or by_title["Receipts"])
 
     entrance = st.Page(start, title="Wattshed", default=True, visibility="hidden")
     st.navigation({"": [entrance], **pages}, expanded=True).run()

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import webbrowser
+from dataclasses import replace
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -56,8 +57,8 @@ def _open_in_browser(link: str, scratch: Path) -> None:
         threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
 
 
-def serve(folder: Path, port: int | None, host: str = LOOPBACK) -> None:
-    sources = sources_in(folder.resolve())
+def serve(folder: Path, port: int | None, host: str = LOOPBACK, *, auditor: bool = False) -> None:
+    sources = replace(sources_in(folder.resolve()), for_auditor=auditor)
     with _listening(host, port) as listener, tempfile.TemporaryDirectory() as scratch:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # a core stays free for drawing
         import streamlit as st
@@ -76,6 +77,7 @@ def serve(folder: Path, port: int | None, host: str = LOOPBACK) -> None:
             page.show(sources)
 
         gate = Gate(st.App(show, on_script_error=show_failure))
+        log.info("Preparing the first page.")
         page.warm_up(sources)
         if not IPv4Address(address).is_loopback:
             log.warning("The link is not encrypted, so use it only on a network that you trust.")

@@ -16,6 +16,7 @@ class Sources:
     sites: tuple[Path, ...] = ()
     study: Path | None = None
     simulation: Simulation | None = None
+    for_auditor: bool = False  # whose link must not let them invite, start or approve
 
     def studies(self) -> list[Study]:
         """The named one first."""

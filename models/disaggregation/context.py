@@ -50,7 +50,7 @@ class Attending(nn.Module):
     def forward(self, asked: Tensor) -> Tensor:
         query, key, value = asked.unflatten(-1, (3, ATTENTION_HEADS, -1)).permute(2, 0, 3, 1, 4)
         found = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
-        return found.transpose(1, 2).flatten(2)
+        return torch.flatten(found.transpose(1, 2), 2)
 
 
 class Attention(nn.Module):

@@ -19,7 +19,6 @@ from wattshed.protocol.plan import ForecastPlan
 from wattshed.protocol.sections import ForecastModel
 from wattshed.protocol.tensors import Array, Tensors, flaw_in, shapes_of
 
-VIEWS_AT_ONCE = 64
 CALIBRATION_HOURS = 4 * WEEK
 LATER_LEADS_STRIDE = 5  # shares no factor with 24, so those origins visit every hour of the day
 MIN_ERRORS = 20
@@ -69,12 +68,12 @@ class Forecaster:
 
     def uncalibrated(self, history: History, origins: Array, leads: Array) -> tuple[Array, Array]:
         """[3, origins, leads]: the mean, and the band's reach below and above. And the floors."""
-        hours = self.network.view_hours
+        hours, at_once = self.network.view_hours, self.network.views_at_once
         answers_w = np.full((3, len(origins), len(leads)), np.nan)
         floors_w = np.zeros((len(origins), 1))
         usable = np.flatnonzero(self.can_start_at(history, origins))
-        for first in range(0, len(usable), VIEWS_AT_ONCE):
-            rows = usable[first : first + VIEWS_AT_ONCE]
+        for first in range(0, len(usable), at_once):
+            rows = usable[first : first + at_once]
             weather_w = explained_w(history, origins[rows], hours)
             views, scale = views_at(history, origins[rows], hours, weather_w)
             with torch.no_grad():

@@ -1,6 +1,7 @@
 """Networks that forecast one hour, and go further by taking their forecast as a reading."""
 
 from abc import ABC, abstractmethod
+from functools import cache
 
 import torch
 from numpy.random import Generator
@@ -26,8 +27,17 @@ def _filled(series: Tensor) -> Tensor:
     return torch.where(days.isnan(), days.nanmean(-2, keepdim=True), days).flatten(-2).nan_to_num()
 
 
+@cache
+def _filters() -> Tensor:
+    """From the latest hours to the three parts of each of the last ten."""
+    filters = torch.tensor(stl_filters(), dtype=torch.float32)
+    placed = [functional.pad(filters, (0, 0, n, PAPER_STEPS - 1 - n)) for n in range(PAPER_STEPS)]
+    return torch.cat(placed, 1)
+
+
 class OneStep(nn.Module, ABC):
     leads_validated = 1
+    views_at_once = 64
     view_hours: int
 
     @abstractmethod
@@ -52,16 +62,11 @@ class OneStep(nn.Module, ABC):
 class StlLSTM(OneStep):
     """The network of Yeom, Kolekar and Kim. It gives no spread of its own."""
 
-    filters: Tensor
+    views_at_once = 512
 
     def __init__(self) -> None:
         super().__init__()
         self.view_hours = INDOOR_HOURS
-        filters = torch.tensor(stl_filters(), dtype=torch.float32)
-        placed = [
-            functional.pad(filters, (0, 0, n, PAPER_STEPS - 1 - n)) for n in range(PAPER_STEPS)
-        ]
-        self.register_buffer("filters", torch.cat(placed, 1), persistent=False)
         width = PAPER_WIDTH
         self.recurrence = nn.LSTM(PAPER_FEATURES, width, num_layers=3, batch_first=True)
         self.dense = nn.Sequential(
@@ -71,7 +76,7 @@ class StlLSTM(OneStep):
 
     def inputs(self, series: Tensor, views: Views, lead: int) -> Tensor:
         """[views, 10, 19]: three series in three parts each, month, hour and type of day."""
-        parts = (series[..., -len(self.filters) :] @ self.filters).unflatten(2, (PAPER_STEPS, 3))
+        parts = (series[..., -len(_filters()) :] @ _filters()).unflatten(2, (PAPER_STEPS, 3))
         offsets = torch.arange(lead - PAPER_STEPS, lead)
         hours = views.hour[:, None] + offsets
         clock = torch.stack([views.month_at(offsets) / 12, (hours % DAY + 1) / DAY], -1)

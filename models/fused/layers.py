@@ -107,7 +107,7 @@ class Attending(Fused):
         asked, shares = kept
         of_found, of_asked = of_outputs.reshape(asked[:, :, 0].shape), np.zeros_like(asked)
         attend_backward(asked, shares, of_found, of_asked)
-        return of_asked.reshape(*asked.shape[:2], -1)
+        return np.asarray(of_asked).reshape(*asked.shape[:2], -1)
 
 
 class AllHeads(Fused):
@@ -139,7 +139,7 @@ class AllHeads(Fused):
         if not wanted:
             return NOTHING
         add_product(of_states := np.zeros_like(states), given.reshape(len(weight), -1).T, weight)
-        return of_states.reshape(*of_outputs.shape[2:], -1)
+        return np.asarray(of_states).reshape(*of_outputs.shape[2:], -1)
 
 
 class LSTMLayer(Fused):
@@ -177,5 +177,5 @@ class LSTM(nn.Sequential):
     def __init__(self, tally: Tally, stock: nn.LSTM) -> None:
         super().__init__(*(LSTMLayer(tally, own) for own in stock.all_weights))
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor]:  # type: ignore[override]
+    def forward(self, inputs: Tensor) -> tuple[Tensor]:
         return (super().forward(inputs),)  # type: ignore[no-untyped-call]

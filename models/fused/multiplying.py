@@ -15,7 +15,8 @@ from numba.extending import intrinsic
 from wattshed.models.fused.compiling import compiled_as
 from wattshed.protocol.tensors import Array
 
-_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_FEATURES = binding.get_host_cpu_features().flatten()
+_FEATURES = _FEATURES if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 FEW_ROWS = 4
 MANY_ROWS = FEW_ROWS if LANES == 8 else 8  # times three vectors, which must fit the registers

@@ -28,6 +28,20 @@ def step_rate(plan: AnyPlan, step: int) -> float:
     return decayed(plan.dp_sgd.learning_rate, step / plan.training.rounds) / plan.dp_sgd.clip
 
 
+class _Descent:
+    """What Opacus asks of an optimizer. Any of torch's own would load its slow compiler."""
+
+    def __init__(self, weights: Tensor, rate: float) -> None:
+        self.weights, self.rate, self.param_groups = weights, rate, [{"params": [weights]}]
+
+    def step(self) -> None:
+        assert self.weights.grad is not None
+        self.weights.data.sub_(self.weights.grad, alpha=self.rate)
+
+    def zero_grad(self, set_to_none: bool) -> None:
+        self.weights.grad = None
+
+
 class OwnNoise(DPOptimizer):  # type: ignore[misc]
     def add_noise(self) -> None:
         for parameter in self.params:
@@ -83,7 +97,7 @@ class ByDay(ABC, Generic[Network]):
         clip, step = self.settings.clip, round_number - 1
         as_one: Any = torch.nn.Parameter(torch.from_numpy(self.vector))
         optimizer = OwnNoise(
-            torch.optim.SGD([as_one], step_rate(self.plan, step)),
+            _Descent(as_one, step_rate(self.plan, step)),
             noise_multiplier=sigma_of(self.plan, "train") / clip,
             max_grad_norm=clip,
             expected_batch_size=self.days,

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
-from scipy.signal import lfilter
 
 from wattshed.models.forecasting.history import DAY, HOLIDAY, SATURDAY, SUNDAY, WEEK
-from wattshed.models.simulator.chance import drift, log_uniform, stretches
+from wattshed.models.simulator.chance import drift, lagging, log_uniform, smeared, stretches
 from wattshed.protocol.tensors import Array
 
 CLOCK = np.arange(DAY) + 0.5
@@ -46,13 +45,13 @@ def _habits(rng: Generator, day_types: Array) -> Array:
             habit = habit[
                 np.maximum.accumulate(np.arange(repeats) * (rng.random(repeats) < 1 / memory))
             ]
-        factor *= np.exp(size * lfilter([0.9, 0.4], [1], habit.ravel()))
+        factor *= np.exp(size * smeared(habit.ravel(), [0.9, 0.4]))
     return factor[: len(day_types) * DAY]
 
 
 def _heating(rng: Generator, outdoor_c: Array) -> Array:
     """Heating or cooling, about 1 on a hard day, in the hours that a tariff or timer allows."""
-    felt_c = lfilter([0.1], [1, -0.9], outdoor_c, zi=[0.9 * outdoor_c[0]])[0]
+    felt_c = lagging(outdoor_c, 0.9, outdoor_c[0])
     need = np.maximum(16 - felt_c, 0) / 15 + np.maximum(outdoor_c - 22, 0) / 8 * rng.integers(2)
     allowed = np.where(rng.random(DAY) < rng.uniform(0, 0.2), 0.1, 1.0)
     if rng.random() < 0.4:
@@ -86,7 +85,7 @@ def home(rng: Generator, day_types: Array, outdoor_c: Array) -> Array:
     activity = (_routines(rng)[day_types] * present[:, None]).ravel() * _habits(rng, day_types)
     activity *= np.exp(rng.uniform(0.1, 0.6) * drift(rng, hours, rng.uniform(1, 6)))
     uses = rng.poisson(activity * log_uniform(rng, 0.2, 1.5))
-    cooking_w = lfilter([0.7, 0.3], [1], rng.gamma(1.5 * uses + 1e-9, rng.uniform(200, 700)))
+    cooking_w = smeared(rng.gamma(1.5 * uses + 1e-9, rng.uniform(200, 700)), [0.7, 0.3])
     demand_w = log_uniform(rng, 50, 400) * rng.lognormal(0, 0.12, hours)
     demand_w += activity * rng.uniform(100, 500) + cooking_w
     if rng.random() < 0.5:

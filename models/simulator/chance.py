@@ -1,8 +1,8 @@
 """Random draws that the simulators share."""
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
-from scipy.signal import lfilter
 
 from wattshed.protocol.tensors import Array
 
@@ -11,11 +11,23 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
+def lagging(values: Array, kept: float, start: float) -> Array:
+    """Each step keeps this share of the last, and takes the rest from the values."""
+    return (
+        pd.Series(np.append(start, values)).ewm(alpha=1 - kept, adjust=False).mean().to_numpy()[1:]
+    )
+
+
+def smeared(values: Array, shares: list[float]) -> Array:
+    """Over each step and those after it."""
+    return np.convolve(values, shares)[: len(values)]
+
+
 def drift(rng: Generator, steps: int, memory: float) -> Array:
     """Noise of unit spread that fades over `memory` steps."""
     kept = np.exp(-1 / memory)
     noise = rng.normal(0, np.sqrt(1 - kept**2), steps)
-    return np.asarray(lfilter([1], [1, -kept], noise, zi=[rng.normal() * kept])[0])
+    return lagging(noise / (1 - kept), kept, rng.normal())
 
 
 def stretches(rng: Generator, days: int, a_year: float, longest: int) -> Array:

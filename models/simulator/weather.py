@@ -2,10 +2,9 @@
 
 import numpy as np
 from numpy.random import Generator
-from scipy.signal import lfilter
 
 from wattshed.models.forecasting.history import DAY
-from wattshed.models.simulator.chance import drift, log_uniform
+from wattshed.models.simulator.chance import drift, log_uniform, smeared
 from wattshed.protocol.tensors import Array
 
 
@@ -13,7 +12,7 @@ def simulate_weather(rng: Generator, days: int, first_day_of_year: float) -> Arr
     """Outdoor temperature by hour."""
     time = first_day_of_year + np.arange(days * DAY) / DAY
     season = rng.uniform(7, 16) - rng.uniform(6, 12) * np.cos(2 * np.pi * (time - 15) / 365)
-    fronts = 3.5 * lfilter([1 / 12] * 12, [1], drift(rng, days * DAY, 90))
+    fronts = 3.5 * smeared(drift(rng, days * DAY, 90), [1 / 12] * 12)
     return np.asarray(season + fronts - rng.uniform(2, 5) * np.cos(2 * np.pi * (time - 0.15)))
 
 

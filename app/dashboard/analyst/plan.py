@@ -34,7 +34,10 @@ def _show_form(study: Study, text: str) -> None:
         key=f"task-{key}",
     )
     if task != saved_task:  # each task has settings of its own
-        text = edited(plan_template(str(task)), {"about": settings.get("about", {})})
+        kept = {name: settings.get(name) for name in ("about", "privacy", "federation", "custom")}
+        dates = {name: settings.get("data", {}).get(name) for name in ("first_day", "last_day")}
+        text = edited(plan_template(str(task)), kept | {"data": dates})
+        note("Saving another task resets the outputs, the model, its training and the clusters.")
         settings = plan_settings(text, study.plan_path)
     with st.form(f"plan-{task}-{key}"):
         changes = changes_from_form(str(task), settings)
@@ -89,7 +92,8 @@ def _show_new_study(study: Study, text: str) -> None:
 def show(study: Study) -> None:
     text = plan_text(study.plan_path)
     if study.has_begun() or study.is_running() or not can_change(study.folder):
-        note("This plan is fixed now. To change it, make a new study below.")
+        fix = "make a new study below" if study.has_begun() else "first stop the study"
+        note(f"This plan is fixed now. To change it, {fix}.")
         st.code(text, "toml", wrap_lines=True, height=420)
     else:
         if study.submission():

@@ -31,6 +31,7 @@ OUTPUTS = {
 METHODS = {"basic": "One model", "clustered": "Clusters", "adaptive": "Adaptive clusters"}
 EARLIEST, LATEST = date(1970, 1, 1), date(2099, 12, 31)
 USUAL_EPSILON = 3.0
+ROUNDS_HELP = "Adaptive clusters take a round for each period, and share these rounds' steps out."
 
 Settings = dict[str, Any]
 
@@ -48,8 +49,8 @@ def _known(section: type[BaseModel], given: object) -> Settings:
     return found
 
 
-def _whole(title: str, value: int | None) -> int | None:
-    return st.number_input(title, value=value, step=1)
+def _whole(title: str, value: int | None, hint: str | None = None) -> int | None:
+    return st.number_input(title, value=value, step=1, help=hint)
 
 
 def _about(about: Settings) -> Settings:
@@ -100,7 +101,7 @@ def _training(training: Settings, federation: Settings, clustering: Settings) ->
     with st.grid(min_column_width=200):
         place = list(METHODS).index(clustering["method"])
         return {
-            "training": {"rounds": _whole("Rounds", training["rounds"])},
+            "training": {"rounds": _whole("Rounds", training["rounds"], ROUNDS_HELP)},
             "federation": {"quorum": _whole("Fewest sites in a round", federation["quorum"])},
             "clustering": {"method": st.selectbox("Models", METHODS, place, METHODS.__getitem__)},
         }

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from wattshed.app.background import run_job
 from wattshed.app.dashboard.analyst.charts import curves
 from wattshed.app.dashboard.analyst.sites import NO_KEYS, show_states
 from wattshed.app.dashboard.later import changed_ns
@@ -19,16 +18,14 @@ from wattshed.app.dashboard.widgets import (
     say,
     table,
 )
+from wattshed.app.running import is_under_way, run_job, start_run, stop_run
 from wattshed.app.status_wording import awaiting_line
 from wattshed.app.wording import ERROR_AXIS
-from wattshed.lab.layout import simulation_around
 from wattshed.orchestrator.analyst import is_analyst
-from wattshed.orchestrator.progress import Progress, Round
-from wattshed.orchestrator.requests import submitted
+from wattshed.orchestrator.progress import WAITING, Progress, Round
 from wattshed.orchestrator.study import AWAITING_FILE, FILES, Study
 from wattshed.protocol.plan import AnyPlan
 
-WAITING = "Waiting to go on."
 NOT_STARTED = "Once started, it waits until enough sites have approved."
 NOTICES_SHOWN = 50
 
@@ -62,8 +59,9 @@ def _show_curves(plan: AnyPlan, rounds: Sequence[Round]) -> None:
 
 
 def _show_controls(study: Study, plan: AnyPlan, progress: Progress) -> None:
-    job, last = run_job(study.folder), progress.last_round
-    if job.is_running() or study.is_running():
+    job, last = run_job(study), progress.last_round
+    has_keys, key = is_analyst(study.analyst_folder), f"start-{study.folder.name}"
+    if is_under_way(study):
         line, awaiting = job.last_line(), study.awaited()
         state = line if line.startswith(WAITING) and not awaiting else "Running."
         if last == plan.most_rounds:
@@ -71,34 +69,34 @@ def _show_controls(study: Study, plan: AnyPlan, progress: Progress) -> None:
         note(f"{state} It goes on if you close this tab.")
         if awaiting:
             say(awaiting_line(awaiting), "quiet")
-        if st.button("Stop", disabled=not can_change(study.folder)):
-            job.stop()
+        if st.button("Stop", f"stop-{study.folder.name}", disabled=not can_change(study.folder)):
+            stop_run(study)
             done("Stopping. Finished rounds are kept.")
     elif study.results():
         note("Finished.", "good")
         link_to("Results", "See the results")
-    elif not is_analyst(study.analyst_folder):
+        late = "For sites that approved late, or were offline at the end."
+        if has_keys and st.button("Ask for what is still missing", key, help=late):
+            start_run(study)
+            st.rerun()
+    elif not has_keys:
         note(NO_KEYS)
     else:
         if failure := job.failure():
             note(failure, "failure")
         else:
             note("Stopped. Finished rounds are kept." if last else NOT_STARTED)
-        if st.button("Resume" if last else "Start", type="primary"):
-            submitted(study)
-            # Simulated homes must not be left running when their dashboard has gone.
-            lasting = simulation_around(study.folder) is None
-            job.start("study", "run", study.folder, "--wait", lasting=lasting)
+        if st.button("Resume" if last else "Start", key, type="primary"):
+            start_run(study)
             st.rerun()
 
 
 def show(study: Study) -> None:
-    job, watched = run_job(study.folder), [study.folder / one for one in FILES.values()]
+    job, watched = run_job(study), [study.folder / one for one in FILES.values()]
     follow(
         lambda: (
             changed_ns(*watched, study.folder / AWAITING_FILE),
-            job.is_running(),
-            study.is_running(),
+            is_under_way(study),
             job.last_line(),
         )
     )

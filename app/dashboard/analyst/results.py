@@ -10,6 +10,7 @@ from wattshed.app.dashboard.widgets import (
     browser_zone,
     download,
     draw,
+    follow,
     guarded,
     job_button,
     link_to,
@@ -117,6 +118,7 @@ def _show_group_forecast(study: Study) -> None:
 
 def show(study: Study) -> None:
     if (results := study.results()) is None:
+        follow(lambda: study.results() is None)
         note(f"This study has not finished. Rounds so far: {len(study.progress().rounds)}.")
         link_to("Progress", "See its progress")
         return

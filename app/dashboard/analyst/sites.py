@@ -62,7 +62,11 @@ def _show_inviting(study: Study) -> None:
                     made = [study.analyst.invite(label)]
                 else:
                     made = new_invitations(study.analyst, count, label or "site")
-            st.session_state[key] = {label: one.to_text() for label, one in made}
+            texts, earlier = (
+                {label: one.to_text() for label, one in made},
+                st.session_state.get(key, {}),
+            )
+            st.session_state[key] = texts | earlier | texts  # the newest first
             forget(("statuses", study.folder))
     if invitations := st.session_state.get(key):
         note("Hand each to one owner, privately. They cannot be shown again later.", "warning")
@@ -75,7 +79,11 @@ def _show_inviting(study: Study) -> None:
 def _show_submitting(study: Study) -> None:
     say("Sends the plan and the code to every site that has joined and lacks them.")
     key = f"warning of {study.folder}"
-    if st.button("Submit", type="secondary" if study.submission() else "primary"):
+    if st.button(
+        "Submit",
+        f"submit-{study.folder.name}",
+        type="secondary" if study.submission() else "primary",
+    ):
         with st.spinner("Asking the sites."):
             count = submit(study)
             st.session_state[key] = warning_for(study)
@@ -85,6 +93,18 @@ def _show_submitting(study: Study) -> None:
         note(warning, "warning")
     if study.submission() and not study.results():
         link_to("Progress", "Start or follow the study")
+
+
+def _show_withdrawing(study: Study) -> None:
+    if not (labels := list(study.analyst.roster().sites)):
+        return
+    with st.expander("Withdraw sites"), st.form("withdrawing", border=False):
+        say("This voids their invitations and ends their enrolment, for all your studies.")
+        chosen = st.multiselect("Sites to withdraw", labels)
+        if st.form_submit_button("Withdraw") and chosen:
+            study.analyst.withdraw(chosen)
+            forget(("statuses", study.folder))
+            done("Withdrawn.")
 
 
 @st.fragment(run_every=LOOK_S)
@@ -115,5 +135,7 @@ def show(study: Study) -> None:
     with submitting, guarded():
         st.header("Ask for consent", anchor=False)
         _show_submitting(study)
+    with guarded():
+        _show_withdrawing(study)
     with states:
         show_states(study, each=True)

@@ -18,6 +18,7 @@ from wattshed.lab.audit.outcomes import (
     table_of,
 )
 from wattshed.orchestrator.study import Study
+from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import read_plan
 from wattshed.protocol.receipts import sha256
 
@@ -107,6 +108,8 @@ def _show_auditing(study: Study, out: Path) -> None:
 
     def command() -> list[object]:
         read_plan(study.plan_path)
+        if not chosen:
+            raise InputError("Choose at least one budget.")
         options = "--epsilon", ",".join(chosen), "--timezone", "UTC"
         return ["audit", "budgets", study.plan_path, "--out", out, *options]
 

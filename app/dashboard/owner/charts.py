@@ -72,7 +72,10 @@ def calendar(epsilons: "pd.Series[float]", unprotected: set[date], cap: float) -
     """Takes an ε for each day of one year. A column is a week."""
     days = pd.DatetimeIndex(epsilons.index)
     mondays = (days - pd.to_timedelta(days.weekday, "D")).strftime("%F").to_numpy()
-    weekdays, marked = np.array(WEEKDAYS)[days.weekday], pd.Index(days.date).isin(unprotected)
+    weekdays, marked = (
+        np.array(WEEKDAYS)[days.weekday],
+        days.isin(pd.DatetimeIndex(sorted(unprotected))),
+    )
     remarks = np.where(marked, "<br>Also used without differential privacy", "")
     cells = {
         "type": "heatmap",

@@ -7,7 +7,7 @@ import streamlit as st
 
 from wattshed.app.dashboard import charts
 from wattshed.app.dashboard.later import awaited, is_quick
-from wattshed.app.dashboard.owner import readings, timeline
+from wattshed.app.dashboard.owner import online, readings, timeline
 from wattshed.app.dashboard.owner.charts import stacked_periods
 from wattshed.app.dashboard.owner.home import Home, home_begun, outlook_begun, split_begun
 from wattshed.app.dashboard.widgets import (
@@ -15,6 +15,7 @@ from wattshed.app.dashboard.widgets import (
     download,
     draw,
     figures,
+    follow,
     guarded,
     link_to,
     note,
@@ -29,7 +30,7 @@ from wattshed.app.split_wording import (
     label,
 )
 from wattshed.app.wording import SCORES_KEY, score_rows, verdict
-from wattshed.datasites.costs import EARNED, STANDING, cost_column
+from wattshed.datasites.costs import EARNED, STANDING, UNASSIGNED, cost_column
 from wattshed.datasites.csv_output import csv_of
 from wattshed.datasites.lacking import lacking_at, set_lacking
 from wattshed.datasites.readings import MAINS
@@ -40,7 +41,7 @@ from wattshed.datasites.usage import ALWAYS_ON, kwh_column
 
 HOURS_BEFORE = 72
 DAYS_DRAWN = 62
-CHARGES = {STANDING: "#5F6570", EARNED: "#44AA99"}
+CHARGES = {UNASSIGNED: "#DDCC77", STANDING: "#5F6570", EARNED: "#44AA99"}
 SPLITTING = "Splitting your readings into appliances. A year takes a few seconds."
 
 
@@ -54,7 +55,8 @@ def _by_use(home: Home, *, in_money: bool) -> pd.DataFrame:
     names = {
         (cost_column if in_money else kwh_column)(one): one for one in home.estimates.uses.columns
     }
-    return home.daily[[*names, *(CHARGES if in_money else ())]].rename(columns=names).fillna(0)
+    charges = [one for one in CHARGES if in_money and home.daily[one].abs().sum() >= 0.005]
+    return home.daily[[*names, *charges]].rename(columns=names).fillna(0)
 
 
 def _show_totals(home: Home) -> None:
@@ -94,7 +96,9 @@ def _show_use(home: Home) -> None:
     rows = [
         {"Appliance": label(name), "kWh": f"{kwh[name]:,.1f}" if name in kwh else ""}
         | ({} if costs is None else {"Cost": _money(home, costs[name])})
-        for name in [*kwh.sort_values(ascending=False).index, *(CHARGES if home.tariff else ())]
+        for name in dict.fromkeys(
+            [*kwh.sort_values(ascending=False).index, *([] if costs is None else costs.index)]
+        )
     ]
     left, right = st.columns(2, gap="large")
     with left:
@@ -184,12 +188,16 @@ def _show_split(site: Site, view: str) -> None:
         download("Each run (CSV)", "runs.csv", lambda: csv_of(home.runs))
 
 
-def show(site: Site) -> None:
+def show(site: Site, is_simulated: bool) -> None:
     if not site.store.imports():
         readings.show(site)
         return
-    if any(request.state == "waiting" for request in all_requests(site)):
+    follow(lambda: online.standing(site))
+    states = {request.state for request in all_requests(site)}
+    if "waiting" in states:
         link_to("Requests", "A request is waiting for your decision", urgent=True)
+    if "approved" in states and not is_simulated:
+        online.show_state(site)
     views = ["Over time", "Use and cost", "Tomorrow", "Did joining help?"]
     view = st.segmented_control(
         "View", views, default=views[0], required=True, key="view", label_visibility="collapsed"

@@ -1,13 +1,16 @@
 """Keeping a site in touch with its analysts while the dashboard runs."""
 
 import time
+from collections.abc import Hashable
 
 import streamlit as st
 
 from wattshed.app.background import Job
 from wattshed.app.dashboard.later import begun, lately
 from wattshed.app.dashboard.widgets import can_change, done, guarded, note, say
+from wattshed.datasites import restoring
 from wattshed.datasites.jobs import sync_jobs
+from wattshed.datasites.requests import all_requests
 from wattshed.datasites.serving import SERVE_LOCK
 from wattshed.datasites.site import Site
 from wattshed.protocol.files import is_held
@@ -42,8 +45,22 @@ def is_in_touch(site: Site) -> bool:
     return not synced.done() or synced.result()
 
 
+def standing(site: Site) -> Hashable:
+    """Changes whenever a page on the site's requests is out of date."""
+    return is_in_touch(site), is_online(site), tuple(one.state for one in all_requests(site))
+
+
+def show_restored(site: Site) -> None:
+    if restoring.was_restored(site):
+        note(f"{restoring.WARNING} Nothing leaves until you confirm.", "warning")
+        if st.button("I understand: take part again", key=f"restored-{site.name}"):
+            restoring.confirm(site)
+            done("Confirmed. Check for approvals that you had since revoked.")
+
+
 def show_state(site: Site) -> None:
     job = _job(site)
+    show_restored(site)
     with st.container(horizontal=True, vertical_alignment="center"), guarded():
         if is_online(site):
             lasts = ", while this dashboard runs" * job.is_running()

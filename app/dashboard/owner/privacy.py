@@ -5,8 +5,19 @@ from datetime import date, timedelta
 import pandas as pd
 import streamlit as st
 
+from wattshed.app.dashboard.later import changed_ns
 from wattshed.app.dashboard.owner.charts import calendar
-from wattshed.app.dashboard.widgets import done, download, draw, figures, guarded, note, say, table
+from wattshed.app.dashboard.widgets import (
+    done,
+    download,
+    draw,
+    figures,
+    follow,
+    guarded,
+    note,
+    say,
+    table,
+)
 from wattshed.app.site_wording import receipt_rows
 from wattshed.datasites.csv_output import csv_of_texts
 from wattshed.datasites.ledger import set_cap
@@ -58,6 +69,7 @@ def _show_cap(site: Site, statement: Statement) -> None:
 
 
 def show(site: Site) -> None:
+    follow(lambda: changed_ns(site.database.path))
     statement = statement_of(site)
     most = max((one.spent_epsilon for one in statement.balance), default=0)
     figures(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from wattshed.app.dashboard.later import awaited, begun
+from wattshed.app.dashboard.later import awaited, begun, forget
 from wattshed.app.dashboard.owner import charts, online
 from wattshed.app.dashboard.owner.home import inspection_begun, split_begun
 from wattshed.app.dashboard.owner.joining import show_invitation
@@ -22,8 +22,9 @@ from wattshed.app.dashboard.widgets import (
 )
 from wattshed.app.site_wording import inspection_facts
 from wattshed.datasites.csv_output import csv_of
+from wattshed.datasites.erasing import erase
 from wattshed.datasites.inspection import Inspection
-from wattshed.datasites.intake import add_files, preview_files, stored_table
+from wattshed.datasites.intake import add_files, preview_files, remove_files, stored_table
 from wattshed.datasites.readers.answers import Answers
 from wattshed.datasites.site import Site
 
@@ -84,6 +85,11 @@ def _show_upload(site: Site) -> None:
     )
     if not uploads:
         return
+    if site.store.imports() and st.button("Remove these files' readings instead"):
+        with saved(uploads) as paths:
+            remove_files(site, paths)
+        st.session_state[UPLOADS] = key + 1
+        done("Removed. A study that you approved keeps them until you delete everything.")
     answers = _answers(key)
     version = site.folder, tuple(one.file_id for one in uploads), repr(answers)
     reading = begun("preview", version, lambda: _preview(site, uploads, answers))
@@ -98,6 +104,17 @@ def _show_upload(site: Site) -> None:
         split_begun(site)
         online.tell_analysts(site)
         done("The readings are kept, on this machine.")
+
+
+def _show_erasing(site: Site) -> None:
+    with st.popover("Delete everything", key=f"erasing-{site.name}"):
+        say("This deletes all readings and results for good, and revokes every approval.")
+        if st.button("Delete for good", f"erase-{site.name}"):
+            erase(site)
+            for name in ("split", "home", "outlook", "readings", "preview"):
+                forget(name)
+            online.tell_analysts(site)
+            done("Deleted. Spent budget and receipts stay.")
 
 
 def show_stored(site: Site) -> None:
@@ -116,8 +133,12 @@ def show(site: Site) -> None:
         _show_upload(site)
     if has_readings:
         st.header("What this home holds", anchor=False)
-        show_stored(site)
-        download("All readings (CSV)", "readings.csv", lambda: csv_of(stored_table(site)))
+        with guarded():
+            show_stored(site)
+        say("To take one file out again, choose it above.", "quiet")
+        with st.container(horizontal=True):
+            download("All readings (CSV)", "readings.csv", lambda: csv_of(stored_table(site)))
+            _show_erasing(site)
     elif enrolments := site.enrolments():
         note(f"You have joined {', '.join(map(str, enrolments))}.", "good")
     else:

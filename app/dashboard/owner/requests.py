@@ -4,7 +4,6 @@ from contextlib import suppress
 
 import streamlit as st
 
-from wattshed.app.background import run_job
 from wattshed.app.dashboard.owner import online
 from wattshed.app.dashboard.owner.joining import show_analysts, show_invitation
 from wattshed.app.dashboard.widgets import (
@@ -17,6 +16,7 @@ from wattshed.app.dashboard.widgets import (
     note,
     say,
 )
+from wattshed.app.running import is_under_way, start_run
 from wattshed.datasites import consent
 from wattshed.datasites.explanation import code_of, custom_changes, explain
 from wattshed.datasites.jobs import sync_jobs
@@ -52,8 +52,8 @@ def _start_simulated(site: Site, study: Study) -> None:
     """In a simulation nobody else would start it, so the page goes on to show it."""
     with st.spinner("Telling the analyst."):
         sync_jobs(site)
-    if not (study.is_running() or run_job(study.folder).is_running()):
-        run_job(study.folder).start("study", "run", study.folder, "--wait")
+    if not is_under_way(study):
+        start_run(study)
     st.session_state["next Study"] = study.folder.name
     st.session_state[TOLD] = "Approved. This is what the analyst sees."
     st.switch_page(st.session_state[PAGES]["Progress"])
@@ -76,7 +76,7 @@ def _show_decision(
     with st.container(horizontal=True):
         approves = st.button("Approve", f"approve-{key}", type="primary", disabled=not agreed)
         rejects = request.decision == "waiting" and st.button("Reject", f"reject-{key}")
-        for_all = study and st.button("Approve in every simulated home", f"all-{key}")
+        for_all = study and st.button("Agree to everything in all waiting homes", f"all-{key}")
     if approves:
         consent.approve(
             site, request, accept_no_privacy=agreed, share_traces=traces, share_forecasts=forecasts
@@ -121,13 +121,30 @@ def _show_code(site: Site, request: Request, plan: AnyPlan | None, key: str) -> 
 
 
 def _show_request(site: Site, request: Request, simulation: Simulation | None) -> None:
-    answers, key, plan = explain(site, request), f"{site.name}-{request.number}", None
+    key = f"{site.name}-{request.number}"
+    with guarded():  # so that an owner can always say no
+        _show_facts(site, request, key)
+    if request.decision == "approved":
+        _show_revoking(site, request, key)
+    if request.state in ("waiting", "rejected", "revoked", "expired") and (
+        plan := _plan_of(request)
+    ):
+        _show_decision(site, request, plan, simulation, key)
+
+
+def _plan_of(request: Request) -> AnyPlan | None:
     with suppress(InputError):
-        plan = request.plan()
+        return request.plan()
+    return None
+
+
+def _show_facts(site: Site, request: Request, key: str) -> None:
+    answers, plan = explain(site, request), _plan_of(request)
     say(answers.get("Title", request.name), "lead")
     with st.container(horizontal=True):
         st.badge(
-            request.state.capitalize(), color="orange" if request.state == "waiting" else "gray"
+            f"Request {request.number}: {request.state}",
+            color="orange" if request.state == "waiting" else "gray",
         )
         if plan:
             code = "Custom code" if plan.custom else "Standard code"
@@ -138,27 +155,36 @@ def _show_request(site: Site, request: Request, simulation: Simulation | None) -
     with st.expander("Privacy in figures, your budget, and the rest", plan is None):
         facts({n: text for n, text in answers.items() if n not in (*MAIN_FACTS, *ELSEWHERE)})
     _show_code(site, request, plan, key)
-    if request.decision == "approved":
-        _show_revoking(site, request, key)
-    if plan and request.state in ("waiting", "rejected", "revoked", "expired"):
-        _show_decision(site, request, plan, simulation, key)
+
+
+def _without_the_unread(site: Site, requests: list[Request]) -> list[Request]:
+    """One that came meanwhile must not slip in under the button of the one being read."""
+    key, latest = f"read up to-{site.name}", max((one.number for one in requests), default=0)
+    if not st.session_state.get(key):
+        st.session_state[key] = latest
+    if latest > st.session_state[key]:
+        note("A new request has come. It may replace one that you were reading.", "warning")
+        if st.button("Read the new request", type="primary"):
+            st.session_state[key] = latest
+            st.rerun()
+    return [one for one in requests if one.number <= st.session_state[key]]
 
 
 def show(site: Site, simulation: Simulation | None) -> None:
-    def standing() -> tuple[bool, bool, tuple[str, ...]]:
-        in_touch = online.is_in_touch(site)
-        return in_touch, online.is_online(site), tuple(one.state for one in all_requests(site))
-
-    follow(standing)
+    follow(lambda: online.standing(site))
     requests, enrolments = all_requests(site), site.enrolments()
     if enrolments and not simulation:
         online.show_state(site)
+    else:
+        online.show_restored(site)
     if not online.is_in_touch(site):
         note("A relay is away. Your decisions count at once, and are sent later.", "warning")
     if not requests:
         none = "No requests yet. They show here as they come."
         note(none if enrolments else "Only analysts whom you have joined can ask you for anything.")
-    for request in sorted(requests, key=lambda one: (one.state != "waiting", -one.number)):
+    for request in sorted(
+        _without_the_unread(site, requests), key=lambda one: (one.state != "waiting", -one.number)
+    ):
         if request.state in OPEN_STATES:
             box = st.container(border=True)
         else:

@@ -59,6 +59,7 @@ def _inputs(views: Views, leads: Tensor, seen: Averages, summary: Tensor, noise:
 
 class LagLSTM(nn.Module):
     leads_validated = 4
+    views_at_once = 64
 
     def __init__(self, view_hours: int) -> None:
         super().__init__()
