@@ -1,4 +1,4 @@
-# One real home: a site, and its dashboard at http://127.0.0.1:8501. See docs/containers.md.
+# One real home: a site, and its dashboard, whose log has the link. See docs/containers.md.
 name: wattshed-home
 
 x-service: &service
@@ -32,7 +32,7 @@ services:
   dashboard:
     <<: *service
     command: [sh, /opt/wattshed/deploy/dashboard.sh, /data/site/site.json]
-    volumes: ["site:/data"] # writable, as the owner ticks off appliances there
+    volumes: ["site:/data"] # writable, as the owner decides on requests there
     networks: [dashboard]
     ports: ["127.0.0.1:8501:8501"]
     healthcheck:

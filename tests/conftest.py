@@ -4,19 +4,26 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from support import Federation, wattshed, write_plan
+from support import Federation, first_lesson, mock_series, tiny_plan, wattshed, write_plan
 
 from wattshed.lab.mock import write_mock_homes
+from wattshed.models.disaggregation.recipe import Disaggregation
+from wattshed.models.tasks import starting_weights
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
-# The first optimizer takes seconds to import, which must not count against a short deadline.
-torch.optim.SGD([torch.zeros(1)])
+
+
+@pytest.fixture(scope="session")
+def compiled():
+    """Kernels compile on first use, which must not count against a short deadline."""
+    recipe = Disaggregation(plan := tiny_plan(), mock_series(plan, seed=0), 0)
+    recipe.update(starting_weights(plan), first_lesson(recipe), 1)
 
 
 @pytest.fixture
-def federation(tmp_path):
+def federation(tmp_path, compiled):
     """Makes a study and enrolled sites, all on real Syft over a folder relay."""
     return lambda **options: Federation(tmp_path, **options)
 
@@ -41,3 +48,9 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("WATTSHED_DATA names no folder of public data")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that neither process is left to finish one alone."""
+    slow = ("test_dashboard", "test_commands", "test_audit", "test_deployment", "test_churn")
+    items.sort(key=lambda item: item.path.stem not in slow)

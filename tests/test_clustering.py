@@ -131,7 +131,7 @@ def test_over_the_relay_it_matches_scikit_learn_and_no_reply_holds_a_curve(tmp_p
     replies = [one["curves"] for one in tensors if "curves" in one]
     assert len(replies) >= 14
     assert all(
-        np.abs(np.corrcoef(one.view(np.int64), pooled)[:3, 3:]).max() < 0.3 for one in replies
+        np.abs(np.corrcoef(one.view(np.int32), pooled)[:3, 3:]).max() < 0.3 for one in replies
     )
 
 
@@ -298,7 +298,7 @@ def test_a_site_refuses_a_sum_that_would_not_hide_it_or_that_exceeds_the_plan(tm
     ):
         assert f.ask("sums", sound | unsound, round=2)[0].refusal == "outside_plan"
     assert f.ask("sums", sound, round=1001)[0].refusal == "outside_plan"
-    assert f.ask("sums", sound, round=2)[1]["curves"].dtype == np.uint64
+    assert f.ask("sums", sound, round=2)[1]["curves"].dtype == np.uint32
     consent.revoke(f.site, request_at(f.site))
     assert f.ask("sums", sound, round=3)[0].refusal == "not_approved"
 

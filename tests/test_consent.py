@@ -230,7 +230,7 @@ def test_a_request_is_explained_with_the_source_that_would_run(federation):
     f = federation(homes=1, outputs=["scores", "traces"]).submitted()
     facts = explain(f.site, request_at(f.site))
     assert "2025-03-03 00:00 to 2025-03-06 00:00" in facts["Which readings"]
-    assert "--share-traces" in facts["What will leave"]
+    assert "Only if you also share traces" in facts["What will leave"]
     assert facts["Hash"] == f.study.submission().digest
     assert (
         "class Disaggregation"

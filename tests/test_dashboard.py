@@ -147,6 +147,7 @@ def test_an_analyst_an_owner_and_an_auditor_see_a_study_through(browser, tmp_pat
 
         owner.press("Request 1: rejected")
         expect(owner.main.get_by_role("button", name="Approve")).to_be_disabled()
+        owner.page.wait_for_timeout(700)  # it slides open
         owner.press("I accept that nothing limits what this study could reveal")
         owner.press("Also share traces")
         owner.press("Approve")

@@ -140,7 +140,7 @@ def test_one_approval_covers_days_and_readings_to_come_until_it_expires(group, m
 
 def test_neither_a_plain_approval_nor_a_rule_shares_forecasts(tmp_path):
     f = finished_study(tmp_path, 1)
-    assert "--share-forecasts" in explain(f.site, request_at(f.site))["What will leave"]
+    assert "also share forecasts" in explain(f.site, request_at(f.site))["What will leave"]
     assert f.ask("readiness", {}, round=1)[0].refusal == "outside_plan"
     done = wattshed("study", "new", tmp_path / "next", "--from", f.study.folder)
     assert done.returncode == 0, done.stderr

@@ -17,7 +17,7 @@ from wattshed.orchestrator.summing import Summing
 from wattshed.protocol import shamir
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.masking import GROUP, real_numbers
-from wattshed.protocol.secure_sum import MASKED, SEALED, SHARES, SURVIVORS, Member, Sum
+from wattshed.protocol.secure_sum import MASKED, SEALED, SHARES, SHORT, SURVIVORS, Member, Sum
 from wattshed.protocol.tensors import shapes_of, to_bytes
 
 SECURE = {"secure_sum": True}
@@ -41,6 +41,21 @@ def summed(members, answers, places):
     for place in places:
         total.add(place, members[place].masked(answers[place]))
     return total
+
+
+@given(st.integers(0, 2**16), st.integers(3, 16))
+def test_changes_in_half_the_bits_add_up_and_never_wrap_round(seed, size):
+    rng, members = np.random.default_rng(seed), group_of(size)
+    answers = [answer_of(rng) for _ in members]
+    total = Sum(size, 3, shapes_of(answers[0]), short=True)
+    for place, (member, answer) in enumerate(zip(members, answers, strict=True)):
+        total.add(place, member.masked(answer, short=True))
+    shares = {n: one.shares(total.opening_for(n)) for n, one in enumerate(members)}
+    for name, found in total.opened(shares).items():
+        expected = sum(one[name] for one in answers)
+        np.testing.assert_allclose(found, expected, rtol=1e-12, atol=size / 2000)
+    with pytest.raises(ValueError, match="too large"):
+        members[0].masked({"change/a": np.array([2.0**21 / size])}, short=True)
 
 
 @given(st.integers(0, 2**16), st.integers(3, 16), st.data())
@@ -118,7 +133,7 @@ def test_it_matches_the_plain_average_in_groups_of_at_most_sixteen(tmp_path, mon
         for label, answer in answers(exchange, questions):
             if questions[0].header.kind != "finish":
                 sizes.update(len(one.tensors[GROUP]) for one in questions)
-                assert answer.keys() in ({MASKED, SEALED}, {SHARES})
+                assert answer.keys() in ({MASKED, SHORT, SEALED}, {SHARES})
             yield label, answer
 
     monkeypatch.setattr(Exchange, "answers", noting)

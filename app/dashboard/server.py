@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -84,5 +85,6 @@ def serve(folder: Path, port: int | None, host: str = LOOPBACK, *, auditor: bool
         link = f"http://{shown}:{port}/?{TOKEN}={gate.token}"
         print(f"Open {link}\nKeep the link to yourself. Stop with Ctrl-C.", flush=True)
         _open_in_browser(link, Path(scratch))
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # the usual way for it to end
         settings = uvicorn.Config(gate, log_level="error", timeout_graceful_shutdown=1)
         uvicorn.Server(settings).run([listener])

@@ -108,7 +108,7 @@ def add_product(total: Array, left: Array, right: Array) -> None:
     (height, width), depth = total.shape, len(right)
     if left.shape != (height, depth) or right.shape[1] != width:
         raise ValueError("the shapes do not fit")
-    if width > 1 and (total.strides[1] != 4 or right.strides[1] != 4):
+    if width > 1 and height * depth and (total.strides[1] != 4 or right.strides[1] != 4):
         raise ValueError("rows must be contiguous")
     for first in range(0, depth, DEPTH_AT_ONCE):
         column, end = 0, min(first + DEPTH_AT_ONCE, depth)
