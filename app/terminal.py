@@ -29,9 +29,8 @@ from wattshed.datasites.site import Site
 from wattshed.models.answers import AnyScores
 from wattshed.orchestrator.advice import warning_for
 from wattshed.orchestrator.group_forecast import GroupForecast
-from wattshed.orchestrator.progress import Round
+from wattshed.orchestrator.progress import OnRound, Round
 from wattshed.orchestrator.requests import SiteStatus
-from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.plan import read_plan
 from wattshed.protocol.text import printable

@@ -9,7 +9,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from parts import day_gradients, private_studies, secure_sum
+from parts import private_studies, secure_sum
 from parts.running import verdict
 
 
@@ -24,7 +24,7 @@ def main() -> int:
         parts += [partial(private_studies.from_nothing, network=one) for one in ("lstm", "deepar")]
     with tempfile.TemporaryDirectory() as scratch:
         targets = [target for part in parts for target in part(Path(scratch))]
-    return verdict(targets + day_gradients.targets())
+    return verdict(targets)
 
 
 if __name__ == "__main__":

@@ -17,10 +17,13 @@ import pandas as pd
 import psutil
 from parts.private_studies import REDD_TEST_DAY, _aligned_redd
 from parts.running import ROOT, WATTSHED, Target, public_data, verdict
+from parts.steps import private_steps
+from parts.traffic import traffic_of
 from peer.environment import peers_python
 from peer.folder import Folder, Setting, flat
 from peer.measuring import Cost, cost_of
 
+from wattshed.datasites.children import SETTINGS
 from wattshed.datasites.requests import all_requests
 from wattshed.datasites.tasks import participation_in
 from wattshed.lab.audit.budgets import MEASURES, error_of
@@ -49,6 +52,8 @@ BARE: dict[str, Any] = {
     "training": {"fine_tune_steps": 0},
     "federation": {"site_share": 1, "secure_sum": False, "max_change": 1e6},
 }
+# Of that same ACFL study, measured with no narrow numbers and ten cycles of splitting.
+FULL_WIDTH_BYTES, FULL_WIDTH_ERROR = 13.64e6, 0.3686
 PRIVATE = {"privacy": {"epsilon": 3}}
 SECURE = {"federation": {"secure_sum": True}}
 
@@ -138,12 +143,15 @@ def flower(study: Study, out: Path, processes: int = CORES) -> Run:
     out.mkdir()
     folder.put(setting)
     folder.put_weights("start", starting_weights(plan))
-    environment = os.environ | {
-        "OMP_NUM_THREADS": "1",
-        "MALLOC_ARENA_MAX": "1",  # or each of gRPC's threads hoards memory of its own
-        "FLWR_HOME": str(out),
-        "PYTHONPATH": str(ROOT / "benchmarks"),
-    }
+    environment = (
+        os.environ
+        | SETTINGS
+        | {  # those of Wattshed's own workers
+            "MALLOC_ARENA_MAX": "1",  # or each of gRPC's threads hoards memory of its own
+            "FLWR_HOME": str(out),
+            "PYTHONPATH": str(ROOT / "benchmarks"),
+        }
+    )
     cost = cost_of([peers_python(), "-m", "peer.server", out], environment)
     report = folder.report()
     return Run(cost, folder.weights("end"), report.loss, report.sent_bytes)
@@ -259,15 +267,32 @@ def memory(name: str, scratch: Path, rounds: int) -> list[Target]:
     ]
 
 
-# Each with its rounds. With the secure sum, the target is only to be no slower.
+def traffic(name: str, scratch: Path, rounds: int) -> list[Target]:
+    """The paper's ACFL by week. `rounds` sets its steps, and the weeks its exchanges."""
+    study = citylearn(scratch).but(
+        **SECURE,
+        training={"rounds": rounds, "local_steps": 10},
+        clustering={"method": "adaptive", "clusters": 8},
+    )
+    whole, a_round, results = traffic_of(*study, scratch / "ours")
+    print(f"\n{name}: {whole / 1e6:.2f} MB a site, {a_round / 1e3:.1f} kB in a round")
+    error = error_of(results.scores["shared"], study.plan)
+    return [
+        Target(f"{name}: bytes / those at full width", whole / FULL_WIDTH_BYTES, 0.5),
+        Target(f"{name}: test error / that at full width", error / FULL_WIDTH_ERROR, 1.01),
+    ]
+
+
+# Each with its rounds. The paper has 100.
 PARTS = {
-    "citylearn": (partial(race, build=citylearn, times=3), 50),
-    "citylearn-private": (partial(race, build=citylearn_private, times=8), 50),
+    "citylearn": (partial(race, build=citylearn, times=3), 100),
+    "citylearn-private": (partial(race, build=citylearn_private, times=8), 100),
     "redd": (partial(race, build=redd, times=1.5), 20),
     "redd-private": (partial(race, build=redd_private, times=5), 20),
-    "citylearn-secure": (partial(race, build=citylearn, times=1, **SECURE), 10),
-    "redd-secure": (partial(race, build=redd, times=1, **SECURE), 10),
+    "citylearn-secure": (partial(race, build=citylearn, times=3, **SECURE), 40),
+    "redd-secure": (partial(race, build=redd, times=1.5, **SECURE), 20),
     "memory": (memory, 3),
+    "traffic": (traffic, 100),
 }
 
 
@@ -281,7 +306,7 @@ def main() -> int:
     if asked.rounds is not None and asked.rounds < 1:
         parser.error("--rounds must be at least 1")
     peers_python()
-    targets = []
+    targets = private_steps()
     for name in asked.parts or PARTS:
         part, rounds = PARTS[name]
         with tempfile.TemporaryDirectory() as scratch:

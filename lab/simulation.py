@@ -25,8 +25,8 @@ from wattshed.lab.plans import as_toml, dated_plan
 from wattshed.models.answers import AnyScores, no_scores, scores_of
 from wattshed.orchestrator.custom import code_beside
 from wattshed.orchestrator.group_forecast import GroupForecast, forecast_group
+from wattshed.orchestrator.progress import OnRound
 from wattshed.orchestrator.requests import submit, submitted
-from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.files import Record, only_process, require_empty

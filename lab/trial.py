@@ -10,7 +10,7 @@ from wattshed.lab.mock import mock_dates, write_homes_for
 from wattshed.lab.plans import revised
 from wattshed.lab.simulation import prepare_plan, run
 from wattshed.orchestrator.custom import code_beside
-from wattshed.orchestrator.rounds import OnRound
+from wattshed.orchestrator.progress import OnRound
 from wattshed.orchestrator.study import Results, Study
 from wattshed.protocol.plan import read_plan
 

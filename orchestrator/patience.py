@@ -5,9 +5,8 @@ import time
 from contextlib import suppress
 
 from wattshed.orchestrator.engine import NotEnoughSites
-from wattshed.orchestrator.progress import WAITING
+from wattshed.orchestrator.progress import WAITING, OnRound
 from wattshed.orchestrator.requests import remind, submit
-from wattshed.orchestrator.rounds import OnRound
 from wattshed.orchestrator.running import run_study
 from wattshed.orchestrator.study import WAIT_LOCK, Results, Study
 from wattshed.protocol.backoff import Backoff

@@ -1,5 +1,6 @@
 """How far a study has come. It is saved every round, so a kill loses at most the round in hand."""
 
+from collections.abc import Callable
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ class Round(BaseModel):
     validated_by: str | None = None  # a hash of who answered, since homes differ in difficulty
     validated_by_all: bool = False
     rolled_back: bool = False
+
+
+OnRound = Callable[[Round], None]
 
 
 class Opening(NamedTuple):

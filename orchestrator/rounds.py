@@ -11,7 +11,7 @@ from wattshed.models.answers import validation_error
 from wattshed.models.tasks import after_validation, starting_weights
 from wattshed.orchestrator.clusters import Clusters, Membership, Models, handed_over, moved_on
 from wattshed.orchestrator.engine import ATTEMPTS, Engine, NotEnoughSites
-from wattshed.orchestrator.progress import Round
+from wattshed.orchestrator.progress import OnRound, Round
 from wattshed.orchestrator.questions import Sites, Total
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.guarantee import noise_in_sites
@@ -19,7 +19,6 @@ from wattshed.protocol.messages import Kind
 from wattshed.protocol.tensors import halved
 from wattshed.protocol.updates import apply_updates, mean_loss
 
-OnRound = Callable[[Round], None]
 Groups = Mapping[int, Sites]  # by cluster
 MUCH_WORSE = 2.0
 EVERYONE = {"": 0}  # the membership of a study with one model, which any site may join

@@ -12,8 +12,9 @@ from wattshed.orchestrator.clustering import Latecomers, find_clusters, nearest_
 from wattshed.orchestrator.clusters import Membership, Models
 from wattshed.orchestrator.continuing import starting_point
 from wattshed.orchestrator.engine import Engine, NotEnoughSites
+from wattshed.orchestrator.progress import OnRound
 from wattshed.orchestrator.public_clusters import choose_clusters, nearest_chosen
-from wattshed.orchestrator.rounds import OnRound, Rounds
+from wattshed.orchestrator.rounds import Rounds
 from wattshed.orchestrator.study import OneScore, Results, Study
 from wattshed.protocol.files import sweep, write_whole
 from wattshed.protocol.guarantee import sigma_of

@@ -3,8 +3,6 @@
 from collections import Counter
 from functools import cache
 
-import dp_accounting
-
 from wattshed.protocol.accounting import Charge, Days, covers
 
 GRID_SHARE = 2e-3  # of μ
@@ -13,6 +11,8 @@ GRID_SHARE = 2e-3  # of μ
 @cache
 def _composed(releases: tuple[tuple[float, int], ...], delta: float) -> float:
     """Of so many Gaussian releases at each ratio of noise to sensitivity."""
+    import dp_accounting  # slow to load
+
     size = sum(count / ratio**2 for ratio, count in releases) ** 0.5
     accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=GRID_SHARE * size)
     for ratio, count in releases:

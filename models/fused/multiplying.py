@@ -20,6 +20,7 @@ _FEATURES = _FEATURES if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 FEW_ROWS = 4
 MANY_ROWS = FEW_ROWS if LANES == 8 else 8  # times three vectors, which must fit the registers
+NARROW_ROWS = 12  # of less than one vector, which leaves registers to spare
 DEPTH_AT_ONCE = 128  # so that the right operand stays in the nearest cache
 
 FLOAT, INT, INT32 = ir.FloatType(), ir.IntType(64), ir.IntType(32)
@@ -99,10 +100,10 @@ def _block(rows: int, vectors: int, *, partial: bool = False) -> Any:
 
 
 _tall_3, _tall_2, _tall_1 = (_block(MANY_ROWS, vectors) for vectors in (3, 2, 1))
-_short_3, _tall_part = _block(FEW_ROWS, 3), _block(MANY_ROWS, 1, partial=True)
+_short_3, _tall_part = _block(FEW_ROWS, 3), _block(NARROW_ROWS, 1, partial=True)
 
 
-@compiled_as("void(float32[:, :], float32[:, :], float32[:, :])")
+@compiled_as("void(f4[:, :], f4[:, :], f4[:, :])")
 def add_product(total: Array, left: Array, right: Array) -> None:
     """`total += left @ right`. Only `left` may be transposed."""
     (height, width), depth = total.shape, len(right)
@@ -115,7 +116,7 @@ def add_product(total: Array, left: Array, right: Array) -> None:
         while column < width:
             whole = (width - column) // LANES
             vectors = 2 if whole == 4 else min(whole, 3)
-            for row in range(0, height, MANY_ROWS):
+            for row in range(0, height, MANY_ROWS if vectors else NARROW_ROWS):
                 if vectors == 3 and height - row <= FEW_ROWS:
                     _short_3(total, left, right, row, column, first, end)
                 elif vectors == 3:
