@@ -30,7 +30,7 @@ SETTINGS = {
     "global.developmentMode": False,
     "logger.level": "error",
     "theme.light.primaryColor": "#0072B2",
-    "theme.dark.primaryColor": "#1F83C0",
+    "theme.dark.primaryColor": "#2E93D1",
 }
 
 log = logging.getLogger(__name__)

@@ -78,7 +78,7 @@ def notes_on(outcomes: Sequence[Outcome]) -> list[str]:
         f"ε is for one day, at δ = {first.delta:g}. The lower bound holds with "
         f"{first.confidence:.1%} confidence, from {first.canaries:,} mock canary days. Days right "
         f"is how often the attacker told whether each of {first.membership_days:,} of the data's "
-        "days was there; a coin gets 50%.",
+        "days was there; a coin gets 50%. Over few days, luck can pass the best possible share.",
         "Reconstruction is the worst case: one example, one step, the whole budget and no secure "
         "sum. In brackets is its error as a share of a flat line's, so 0 is a perfect copy.",
     ]

@@ -48,7 +48,7 @@ def _show_curves(plan: AnyPlan, rounds: Sequence[Round]) -> None:
         "asked": {one.number: one.sites_asked for one in rounds},
         "answered": {one.number: one.sites_answered for one in rounds},
     }
-    with st.grid(min_column_width=320, gap="medium"):
+    with st.grid(min_column_width=250, gap="medium"):
         if losses := _losses(rounds):
             draw(curves(losses, "Training loss (no unit)"), "loss")
         if errors := validation_curve(rounds):

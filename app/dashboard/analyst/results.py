@@ -135,8 +135,6 @@ def show(study: Study) -> None:
         views["The group's energy"] = lambda: _show_energy(results)
         views["Traces"] = lambda: _show_traces(study)
     views["Clusters"] = lambda: _show_clusters(study.clusters())
-    view = st.segmented_control(
-        "View", views, default="Scores", required=True, label_visibility="collapsed"
-    )
+    view = st.pills("View", views, default="Scores", required=True, label_visibility="collapsed")
     with guarded():
         views[str(view)]()

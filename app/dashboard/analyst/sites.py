@@ -8,6 +8,7 @@ from concurrent.futures import Future
 
 import streamlit as st
 
+from wattshed.app import split_wording
 from wattshed.app.dashboard.later import awaited, forget, lately
 from wattshed.app.dashboard.widgets import (
     LOOK_S,
@@ -120,7 +121,13 @@ def show_states(study: Study, *, each: bool) -> None:
         figures({state.capitalize(): f"{count:,}" for state, count in sorted(counts.items())})
         if each:
             state = st.selectbox("State", ["all", *sorted(counts)], key="state", width=200)
-            table([row for row in rows if state in ("all", row["State"])])
+            chosen = (row for row in rows if state in ("all", row["State"]))
+            table(
+                [
+                    row | {"Offers": ", ".join(map(split_wording.label, row["Offers"].split()))}
+                    for row in chosen
+                ]
+            )
             download_rows("Sites (CSV)", "sites.csv", rows)
 
 

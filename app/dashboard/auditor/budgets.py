@@ -88,14 +88,14 @@ def _show_outcomes(outcomes: Sequence[Outcome]) -> None:
     }
     if costs := [one for one in outcomes if isinstance(one, Cost)]:
         panels = {"Accuracy against ε": _accuracy(costs)} | panels
-    with st.grid(min_column_width=300, gap="medium"):
+    with st.grid(min_column_width=250, gap="medium"):
         for number, (title, figure) in enumerate(panels.items()):
             with st.container():
                 st.subheader(title, anchor=False)
                 draw(figure, f"panel-{number}")
     table(table_of(outcomes), "\n".join(notes_on(outcomes)), numbers=True)
     st.header("Rebuilding a day from one update", anchor=False)
-    with st.grid(min_column_width=300, gap="medium"):
+    with st.grid(min_column_width=250, gap="medium"):
         for number, one in enumerate(outcomes):
             with st.container():
                 say(f"With {budget_name(one)}, the attack {one.reconstruction.verdict}.")

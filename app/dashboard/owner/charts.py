@@ -26,7 +26,7 @@ from wattshed.datasites.estimates import BAND_ENDS
 from wattshed.datasites.inspection import Inspection
 
 WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
-SPENDING = [[0, "rgba(133, 139, 150, 0.18)"], [1e-6, "#BFE0F5"], [1, "#004C7A"]]
+SPENDING = [[0, "rgba(133, 139, 150, 0.18)"], [1e-6, "#BFE0F5"], [1, "#0A62B8"]]
 
 
 def against_meter(table: pd.DataFrame, name: str, metered_w: "pd.Series[float] | None") -> Figure:
@@ -69,7 +69,7 @@ def by_month(found: Inspection) -> Figure:
 
 
 def calendar(epsilons: "pd.Series[float]", unprotected: set[date], cap: float) -> Figure:
-    """Takes an ε for each day of one year. A column is a week."""
+    """Takes an ε for each of some days within a year. A column is a week."""
     days = pd.DatetimeIndex(epsilons.index)
     mondays = (days - pd.to_timedelta(days.weekday, "D")).strftime("%F").to_numpy()
     weekdays, marked = (
@@ -101,7 +101,7 @@ def calendar(epsilons: "pd.Series[float]", unprotected: set[date], cap: float) -
         "showlegend": True,
         "hoverinfo": "skip",
     }
-    weekly = {"tickformat": "%b", "showgrid": False}
+    weekly = {"tickformat": "%-d %b", "showgrid": False}
     daily = {"autorange": "reversed", "showgrid": False, "categoryarray": WEEKDAYS}
     layout = {"xaxis": weekly, "yaxis": daily, "hovermode": "closest"}
-    return chart([cells, crosses], x=f"Week of {days[0].year}", y="", height=250, **layout)
+    return chart([cells, crosses], x=f"Week ({days[0].year})", y="", height=250, **layout)

@@ -23,8 +23,8 @@ from wattshed.app.dashboard.widgets import (
     table,
 )
 from wattshed.app.split_wording import (
-    HOURS_A_YEAR,
     JOINING_KEY,
+    always_on_summary,
     joining_rows,
     joining_verdict,
     label,
@@ -67,7 +67,7 @@ def _show_totals(home: Home) -> None:
     if (named := kwh.iloc[:-1]).any():
         totals["Largest appliance"] = label(str(named.idxmax()))
     if pd.notna(power_w := daily[ALWAYS_ON].median()):
-        totals[f"Always on, {power_w * HOURS_A_YEAR / 1000:,.0f} kWh a year"] = f"{power_w:,.0f} W"
+        totals["Always on"] = f"{power_w:,.0f} W"
     figures(totals)
 
 
@@ -181,7 +181,10 @@ def _show_split(site: Site, view: str) -> None:
     else:
         _show_use(home)
     _show_ticks(site, home.estimates.appliances)
-    say(" ".join(["Estimated from the mains alone.", *home.notes]), "quiet")
+    say(
+        " ".join(["Estimated from the mains alone.", always_on_summary(home.daily), *home.notes]),
+        "quiet",
+    )
     with st.container(horizontal=True):
         download("Each day (CSV)", "daily.csv", lambda: csv_of(home.daily))
         download("Each step (CSV)", "appliances.csv", lambda: csv_of(home.estimates.table))
@@ -199,7 +202,7 @@ def show(site: Site, is_simulated: bool) -> None:
     if "approved" in states and not is_simulated:
         online.show_state(site)
     views = ["Over time", "Use and cost", "Tomorrow", "Did joining help?"]
-    view = st.segmented_control(
+    view = st.pills(
         "View", views, default=views[0], required=True, key="view", label_visibility="collapsed"
     )
     with guarded():

@@ -28,28 +28,37 @@ from wattshed.datasites.site import Site
 from wattshed.datasites.statement import Statement, statement_of
 
 RECEIPTS_SHOWN = 100
+MARGIN = timedelta(weeks=5)  # of unused days, either side
 SPENT, PROMISED = "Spent so far", "Once approved studies end"
+
+
+def _days_of(first: date, last: date) -> set[date]:
+    return {first + timedelta(n) for n in range((last - first).days + 1)}
 
 
 def _unprotected_days(site: Site) -> set[date]:
     days = set[date]()
     for first_s, end_s in unprotected_spans(site):
-        first, last = (moment(one).astimezone(site.zone).date() for one in (first_s, end_s - 1))
-        days.update(first + timedelta(n) for n in range((last - first).days + 1))
+        days |= _days_of(
+            *(moment(one).astimezone(site.zone).date() for one in (first_s, end_s - 1))
+        )
     return days
 
 
 def _show_calendar(site: Site, statement: Statement) -> None:
     unprotected, balance = _unprotected_days(site), statement.balance
-    years = {day.year for day in unprotected}
-    years.update(*(range(one.days.first.year, one.days.last.year + 1) for one in balance))
+    used = unprotected.union(*(_days_of(*one.days) for one in balance))
+    years = {day.year for day in used}
     if not years:
         note("No study has spent or reserved anything. Every day has its whole budget.", "good")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         year = st.selectbox("Year", sorted(years, reverse=True), width=110)
         which = st.segmented_control("Budget", [SPENT, PROMISED], default=SPENT, required=True)
-    epsilons = pd.Series(0.0, pd.date_range(date(year, 1, 1), date(year, 12, 31)))
+    in_year = [day for day in used if day.year == year]
+    first, last = min(in_year) - MARGIN, max(in_year) + MARGIN
+    shown = pd.date_range(max(first, date(year, 1, 1)), min(last, date(year, 12, 31)))
+    epsilons = pd.Series(0.0, shown)
     for one in balance:
         days = slice(str(one.days.first), str(one.days.last))
         epsilons.loc[days] = one.spent_epsilon if which == SPENT else one.promised_epsilon
