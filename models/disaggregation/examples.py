@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -45,7 +46,7 @@ class Examples:
     def __getitem__(self, chosen: Array) -> Self:
         return type(self)(self.load_w[chosen], self.appliance_w[chosen], self.date[chosen])
 
-    @property
+    @cached_property
     def metered(self) -> Array:
         """For each appliance, whether any example has a reading of it."""
         return np.asarray(np.isfinite(self.appliance_w).any(axis=(0, 1)))
