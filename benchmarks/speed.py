@@ -28,6 +28,7 @@ from wattshed.datasites.requests import all_requests
 from wattshed.datasites.tasks import participation_in
 from wattshed.lab.audit.budgets import MEASURES, error_of
 from wattshed.lab.homes import find_homes
+from wattshed.lab.hosting import cores
 from wattshed.lab.layout import Simulation
 from wattshed.lab.plans import as_toml, at_budget, revised
 from wattshed.models.answers import scores_of
@@ -41,7 +42,7 @@ from wattshed.protocol.sections import MAX_GROUP
 from wattshed.protocol.secure_sum import survivors_needed
 from wattshed.protocol.tensors import Array, Tensors
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = cores()
 A_PEERS_PROCESS_GB = 0.45
 SAME_LOSS, SAME_STEP = 0.03, 0.01
 SAME_NOISY_LENGTH, SAME_NOISY_GAIN = 0.1, 0.25

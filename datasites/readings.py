@@ -153,11 +153,12 @@ def grid_edges_s(first_s: float, end_s: float, interval_s: float, offset_s: floa
 
 
 def resample(start_s: Array, end_s: Array, values: Array, edges_s: Array) -> Array:
-    """The mean over the known part of each equal step, or NaN where less than half is known."""
+    """The mean over the known part of each step, or NaN where less than half is known."""
     known = np.isfinite(values) & (end_s > edges_s[0]) & (start_s < edges_s[-1])
     start_s, end_s = start_s[known], end_s[known]
     steps = (start_s - edges_s[0]) / (step_s := edges_s[1] - edges_s[0])
-    if (end_s - start_s == step_s).all() and (steps == np.floor(steps)).all():  # already on it
+    one_step_each = (end_s - start_s == step_s).all() and (steps == np.floor(steps)).all()
+    if one_step_each and (np.diff(edges_s) == step_s).all():
         on_steps = np.full(len(edges_s) - 1, np.nan)
         on_steps[steps.astype(int)] = values[known]
         return np.round(on_steps, 3)

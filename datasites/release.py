@@ -118,7 +118,7 @@ def _in_secure_sum(
             raise Refused("already_answered")
         survivors = named
     else:
-        sent = member.masked(answer, request.plan().is_adaptive)
+        sent = member.masked(answer, request.plan().sends_half_bits)
     db.execute(
         f"UPDATE answers SET members = ?, survivors = ? WHERE {OF_THIS_KIND} AND round = ?",
         (members, survivors, request.number, header.kind, header.round),
@@ -138,7 +138,7 @@ def _as_sent(
     header, plan = query.header, request.plan()
     if group_sizes(plan, header.kind) is None:
         changes = {name: one for name, one in answer.items() if name.startswith(ONE_PART)}
-        return answer | halved(changes) if plan.is_adaptive else answer
+        return answer | halved(changes) if plan.sends_half_bits else answer
     masker = site.masker(query.analyst)
     question = f"{header.study} {header.kind} {header.round} ".encode()
     if header.kind not in SUMMED:

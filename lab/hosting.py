@@ -17,19 +17,23 @@ MAX_WORKERS = 6  # each takes about half a gigabyte
 _warm: list[Worker] = []
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
 def warming() -> Iterator[None]:
     """Workers load their libraries while a simulation is prepared, and `hosted` then takes them."""
-    _warm.extend(Worker(hosting=True) for _ in range(min(_cores(), MAX_WORKERS)))
+    _warm.extend(Worker(hosting=True) for _ in range(min(cores(), MAX_WORKERS)))
     try:
         yield
     finally:
-        while _warm:
-            _warm.pop().stop()
+        _stop_spare_workers()
+
+
+def _stop_spare_workers() -> None:
+    while _warm:
+        _warm.pop().stop()
 
 
 @contextmanager
@@ -37,9 +41,10 @@ def hosted(sites: list["Site"]) -> Iterator[int]:
     """Spread the sites over one worker process per core, and give the most that share one."""
     from wattshed.datasites.runner import Runner
 
-    count = min(_cores(), len(sites), MAX_WORKERS)
+    count = min(cores(), len(sites), MAX_WORKERS)
     groups = [sites[first::count] for first in range(count)]
     workers = [_warm.pop() if _warm else Worker(hosting=True) for _ in groups]
+    _stop_spare_workers()
     for worker, group in zip(workers, groups, strict=True):
         worker.serving([site.folder for site in group])
     ended = threading.Event()

@@ -121,7 +121,8 @@ def flaw_in_reply(plan: AnyPlan, header: Header, sent: Tensors, reply: Tensors) 
         sound = secure_sum.fits(reply, secure_sum.shares_layout(members))
     elif header.kind in SUMMED:
         shapes = answer_shapes(plan, header.kind, question)
-        sound = secure_sum.fits(reply, secure_sum.masked_layout(shapes, members, plan.is_adaptive))
+        layout = secure_sum.masked_layout(shapes, members, plan.sends_half_bits)
+        sound = secure_sum.fits(reply, layout)
     else:
         sound = shapes_of(reply) == answer_shapes(plan, header.kind, question)
         sound &= all(tensor.dtype == masked_type(name) for name, tensor in reply.items())

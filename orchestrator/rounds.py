@@ -124,7 +124,7 @@ class Rounds:
 
     def _ask(self, kind: Kind, number: int, groups: Groups, models: Models) -> Total:
         place = {"number": number, "period": self.plan.period_of(number)}
-        if self.plan.is_adaptive:  # of many short rounds. Changes still go to the exact weights
+        if self.plan.sends_half_bits:  # changes still go to the exact weights
             models = {cluster: halved(models[cluster]) for cluster in groups}
         questions = [
             self.engine.question(kind, sites, models[cluster], cluster=cluster, **place)

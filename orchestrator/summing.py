@@ -98,7 +98,7 @@ class Summing:
     ) -> _Group:
         first = self.questions[0]
         shapes = answer_shapes(self.plan, first.header.kind, first.tensors)
-        total = Sum(len(labels), self.min_group, shapes, self.plan.is_adaptive)
+        total = Sum(len(labels), self.min_group, shapes, self.plan.sends_half_bits)
         return _Group(labels, self._keys_of(labels), total, clusters, bound_to)
 
     def _groups(self, labels: Iterable[str]) -> Iterator[_Group]:

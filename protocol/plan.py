@@ -78,6 +78,10 @@ class Plan(Section):
         return self.clustering.method == "adaptive"
 
     @property
+    def sends_half_bits(self) -> bool:
+        return False
+
+    @property
     def validates(self) -> bool:
         """Adaptive models move with the period, so their rounds cannot be ranked."""
         has_days = "scores" in self.outputs and self.data.validation_share > 0
@@ -209,6 +213,11 @@ class ForecastPlan(Plan):
     model: ForecastModel = ForecastModel()
     training: ForecastTraining = ForecastTraining()
     dp_sgd: ForecastDpSgd | None = None
+
+    @property
+    def sends_half_bits(self) -> bool:
+        """Adam keeps changes near one size, where SGD's small ones would be rounded away."""
+        return self.is_adaptive and self.training.optimizer == "adam"
 
 
 AnyPlan = DisaggregationPlan | ForecastPlan

@@ -1,5 +1,6 @@
 """The fast per-day gradients, against autograd one day at a time and against Opacus's own LSTM."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -10,6 +11,7 @@ from support import NETWORKS, UTC, private_plan, private_readings, shaken_weight
 from torch import nn
 
 from wattshed.datasites.days import by_day_of
+from wattshed.models.private import dp_sgd
 from wattshed.models.private.gradients import DayGradients
 from wattshed.models.weights import load_weights, seeded
 from wattshed.protocol.guarantee import training_days
@@ -56,3 +58,14 @@ def test_every_network_gives_each_day_its_own_gradient(network):
     expected = list(map(torch.stack, zip(*each, strict=True)))
     assert all(one[-1].any() for one in expected[:2])
     assert_close(found, expected)
+
+
+def test_a_day_is_clipped_in_the_widest_network_too(monkeypatch):
+    plan = private_plan(data={"interval_s": 3600}, model={"width": 256}, dp_sgd={"layers": "all"})
+    by_day, sums = by_day_of(plan, [private_readings(plan)], training_days(plan), UTC), []
+    gradient = torch.randn(1, len(by_day.vector), generator=torch.Generator().manual_seed(0))
+    monkeypatch.setattr(by_day, "gradients", lambda step: [(range(by_day.days)[-1:], gradient)])
+    monkeypatch.setattr(dp_sgd, "noised", lambda values, _: sums.append(values.copy()) or values)
+    by_day.update(shaken_weights(plan), 1)
+    length = torch.from_numpy(np.concat(sums)).double().norm()
+    assert length == pytest.approx(plan.dp_sgd.clip, rel=2e-6)

@@ -17,6 +17,7 @@ from wattshed.models.disaggregation.context import Attention, Convolution, Resid
 from wattshed.models.disaggregation.networks import Network, build_network
 from wattshed.models.forecasting.history import History
 from wattshed.models.forecasting.recipe import Forecasting
+from wattshed.models.fused import compiling
 from wattshed.models.fused.multiplying import add_product
 from wattshed.models.schedule import Lesson
 from wattshed.models.training import Gradients, descend
@@ -129,3 +130,25 @@ def test_adam_is_torchs_after_clipping(scale):
         nn.utils.clip_grad_norm_([stock], 1)
         optimizer.step()
     np.testing.assert_allclose(weights, stock, atol=1e-5)
+
+
+@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_written_again(tmp_path, monkeypatch, damaged):
+    monkeypatch.setattr(compiling, "CACHE_FOLDER", tmp_path)
+
+    def doubled(number):
+        return 2 * number
+
+    assert compiling.compiled(doubled)(1) == 2
+    (path,) = tmp_path.rglob(damaged)
+    path.write_bytes(b"")
+    assert compiling.compiled(doubled)(2) == 4
+    assert (cached := compiling.compiled(doubled))(3) == 6
+    assert cached.stats.cache_hits
+
+
+def test_the_cache_is_its_users_alone_or_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert compiling.cache_folder().stat().st_mode & 0o077 == 0
+    monkeypatch.setattr(os, "getuid", lambda: tmp_path.stat().st_uid + 1)
+    assert compiling.cache_folder() is None

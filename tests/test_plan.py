@@ -90,3 +90,13 @@ def test_a_plan_reads_the_same_with_a_macs_line_ends_and_accents(tmp_path):
     text = path.read_text("utf-8").replace("\\u00e4", "ä").replace("\n", "\r")
     path.write_bytes(unicodedata.normalize("NFD", text).encode())
     assert read_plan(path) == plan
+
+
+@pytest.mark.parametrize("task", ["forecast", "disaggregate"])
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_changes_are_rounded_only_where_they_are_all_about_one_size(task, optimizer):
+    days = {"first_day": "2024-01-01", "last_day": "2024-03-01", "first_test_day": "2024-02-20"}
+    settings = {"task": task, "data": days, "training": {"optimizer": optimizer}}
+    assert not tiny_plan(**settings).sends_half_bits
+    adaptive = tiny_plan(**settings, clustering={"method": "adaptive"})
+    assert adaptive.sends_half_bits == ((task, optimizer) == ("forecast", "adam"))

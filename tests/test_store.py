@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattshed.datasites.readings import LOAD, Readings, grid_edges_s, on_grid
+from wattshed.datasites.readings import LOAD, Readings, grid_edges_s, on_grid, resample
 from wattshed.datasites.store import Store
 from wattshed.protocol.errors import InputError
 
@@ -13,6 +13,14 @@ def readings(first_s=0, interval_s=60, **columns):
     start_s = first_s + np.arange(count) * float(interval_s)
     arrays = {name: np.array(values, float) for name, values in columns.items()}
     return Readings(start_s, np.full(count, float(interval_s)), arrays)
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=6))
+def test_steps_of_any_lengths_each_take_their_own_mean(minutes):
+    edges_s, mains_w = 60.0 * np.cumsum([0, *minutes]), np.arange(sum(minutes)) * 10.0
+    start_s = np.arange(sum(minutes)) * 60.0
+    expected = [one.mean() for one in np.split(mains_w, np.cumsum(minutes)[:-1])]
+    assert resample(start_s, start_s + 60, mains_w, edges_s) == pytest.approx(expected)
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 3, 7, 12, 60]))

@@ -29,6 +29,7 @@ from wattshed.models.disaggregation.starting import (
     network_for,
     standard_model,
 )
+from wattshed.models.fused.adam import MAX_GRADIENT_NORM
 from wattshed.models.weights import weights_of
 from wattshed.protocol.sections import DAY_S, DisaggregationModel
 from wattshed.protocol.tensors import Tensors, flattened, to_bytes
@@ -36,7 +37,6 @@ from wattshed.protocol.tensors import Tensors, flattened, to_bytes
 LEARNING_RATE = 0.003
 RATE_SHAPE = {0: 0.01, 0.01: 1, 0.3: 1, 1: 0}  # its share, by the share of steps taken
 MIN_MUON_SIDE = 16
-MAX_GRADIENT_NORM = 1.0
 POOL = 3000
 CALIBRATION_HOMES, CALIBRATION_DAYS = 200, 7
 # In log-odds. Toasters and coffee makers look much the same, so where a microwave is seldom used,

@@ -175,6 +175,7 @@ class LSTM(nn.Sequential):
     """For a batch-first, one-way `nn.LSTM` that starts from nothing."""
 
     def __init__(self, tally: Tally, stock: nn.LSTM) -> None:
+        assert stock.batch_first and not stock.bidirectional
         super().__init__(*(LSTMLayer(tally, own) for own in stock.all_weights))
 
     def forward(self, inputs: Tensor) -> tuple[Tensor]:

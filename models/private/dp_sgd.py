@@ -20,6 +20,8 @@ from wattshed.protocol.tensors import Array, Tensors
 from wattshed.protocol.updates import make_update
 
 GRADIENT_NUMBERS_AT_ONCE = 8_000_000
+# Opacus takes norms in single precision, which over millions of numbers can fall short by 0.1%.
+NUMBERS_IN_A_NORM = 2**15
 
 
 def step_rate(plan: AnyPlan, step: int) -> float:
@@ -31,15 +33,16 @@ def step_rate(plan: AnyPlan, step: int) -> float:
 class _Descent:
     """What Opacus asks of an optimizer. Any of torch's own would load its slow compiler."""
 
-    def __init__(self, weights: Tensor, rate: float) -> None:
-        self.weights, self.rate, self.param_groups = weights, rate, [{"params": [weights]}]
+    def __init__(self, pieces: list[Any], rate: float) -> None:
+        self.pieces, self.rate, self.param_groups = pieces, rate, [{"params": pieces}]
 
     def step(self) -> None:
-        assert self.weights.grad is not None
-        self.weights.data.sub_(self.weights.grad, alpha=self.rate)
+        for piece in self.pieces:
+            piece.data.sub_(piece.grad, alpha=self.rate)
 
     def zero_grad(self, set_to_none: bool) -> None:
-        self.weights.grad = None
+        for piece in self.pieces:
+            piece.grad = None
 
 
 class OwnNoise(DPOptimizer):  # type: ignore[misc]
@@ -95,15 +98,17 @@ class ByDay(ABC, Generic[Network]):
         """All sites weigh the same, and no loss is told: sizes and losses come from readings."""
         load_weights(self.network, weights)
         clip, step = self.settings.clip, round_number - 1
-        as_one: Any = torch.nn.Parameter(torch.from_numpy(self.vector))
+        weights_in_pieces = torch.from_numpy(self.vector).split(NUMBERS_IN_A_NORM)
+        pieces: list[Any] = [torch.nn.Parameter(one) for one in weights_in_pieces]
         optimizer = OwnNoise(
-            _Descent(as_one, step_rate(self.plan, step)),
+            _Descent(pieces, step_rate(self.plan, step)),
             noise_multiplier=sigma_of(self.plan, "train") / clip,
             max_grad_norm=clip,
             expected_batch_size=self.days,
         )
         for days, gradients in self.gradients(step):
-            as_one.grad_sample = gradients
+            for piece, its in zip(pieces, gradients.split(NUMBERS_IN_A_NORM, 1), strict=True):
+                piece.grad_sample = its
             optimizer.signal_skip_step(days.stop < self.days)
             optimizer.step()
             optimizer.zero_grad(set_to_none=True)
