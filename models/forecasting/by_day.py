@@ -42,7 +42,7 @@ class ForecastingByDay(ByDay[Network]):
     def _examples(self, days: range, step: int) -> Array:
         count = self.settings.examples_a_day
         hours = (np.arange(count) * DAY // count - 1 - step * HOUR_STRIDE) % DAY
-        return np.add.outer(np.array(days) * DAY, hours)
+        return np.asarray(np.add.outer(np.array(days) * DAY, hours))
 
     def losses(self, network: Network, days: range, step: int) -> Tensor:
         views = self._views(self._examples(days, step).ravel())
