@@ -117,6 +117,16 @@ def test_no_cell_of_a_download_is_a_formula_whatever_splits_it(text, separator):
     assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
 
 
+def test_the_python_calls_load_torch_only_when_one_needs_it():
+    code = """
+import sys, wattshed.app.api
+assert "torch" not in sys.modules
+from wattshed.app.api import *
+assert "torch" in sys.modules and callable(see_through)
+"""
+    subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+
 def test_the_python_example_runs(tmp_path):
     command = [sys.executable, ROOT / "examples" / "from_python.py", tmp_path]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
