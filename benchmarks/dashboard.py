@@ -37,7 +37,7 @@ ANALYST = {
     "Progress": [],
     "Plan": [],
     "Compare": [],
-    "Budgets and attacks": ["8", "8"],
+    "Budgets and attacks": [],
     "Receipts": [],
 }
 
