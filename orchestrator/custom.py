@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from wattshed.protocol.errors import InputError
+from wattshed.protocol.files import write_whole
 from wattshed.protocol.masking import GROUP
 from wattshed.protocol.plan import Plan
 from wattshed.protocol.request import Files
@@ -24,6 +25,15 @@ def code_beside(plan_path: Path, plan: Plan) -> Files:
             "Put the training code beside the plan."
         )
     return {plan.custom.code: decode(path.read_bytes(), path).replace("\r\n", "\n")}
+
+
+def put_code_beside(plan_path: Path, plan: Plan, code: bytes) -> None:
+    """Under the name that the plan gives it."""
+    assert plan.custom is not None
+    if len(code) > MAX_CODE_BYTES:
+        raise InputError(f"The code is over {MAX_CODE_BYTES // 1024} KB. Shorten it.")
+    decode(code, Path(plan.custom.code))
+    write_whole(plan_path.with_name(plan.custom.code), code)
 
 
 def first_weights(plan: Plan, code: str, private: Path) -> Tensors:

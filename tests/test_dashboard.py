@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from browsing import MARKUP, chromium, dashboard, tab_at
 from playwright.sync_api import expect
-from support import UTC, succeeds, until, write_hourly, write_plan
+from support import ROOT, UTC, succeeds, until, write_hourly, write_plan
 
 from wattshed.app.running import is_under_way
 from wattshed.datasites.consent import live_rules
@@ -244,6 +244,19 @@ def test_a_newcomer_approves_the_waiting_request_and_then_audits_it(browser, tmp
         tab.sees_legend("panel-1", "Measured lower bound", "Claimed")
         tab.sees("With no noise, the attack succeeds")
         tab.sees_legend("rebuilt-0", "True", "Rebuilt")
+
+
+def test_an_analyst_uploads_their_own_code(browser, tmp_path):
+    plan, code = (ROOT / "examples" / name for name in ("custom.toml", "custom_forecaster.py"))
+    study = Study.create(tmp_path / "study", plan.read_text(), analyst_name="Us")
+    with dashboard(study.folder) as link, tab_at(browser, link) as analyst:
+        analyst.sees("which is missing")
+        analyst.upload(code)
+        expect(analyst.page.get_by_test_id("stFileChipDeleteBtn")).to_be_visible()
+        expect(analyst.page.get_by_role("button", name="Save the code")).to_be_enabled()
+        analyst.press("Save the code")
+        analyst.sees("build_network")
+    assert (study.folder / code.name).read_bytes() == code.read_bytes()
 
 
 def test_nothing_is_served_without_the_secret_or_to_another_sites_page(tmp_path):

@@ -8,11 +8,12 @@ import streamlit as st
 
 from wattshed.app.background import Job
 from wattshed.app.dashboard.analyst.plan_form import changes_from_form
+from wattshed.app.dashboard.later import changed_ns
 from wattshed.app.dashboard.widgets import can_change, done, guarded, job_button, note, say, table
 from wattshed.app.wording import SCORES_KEY, score_rows, study_summary
 from wattshed.lab.layout import is_simulation
 from wattshed.lab.trial import trial_of
-from wattshed.orchestrator.custom import code_beside
+from wattshed.orchestrator.custom import code_beside, put_code_beside
 from wattshed.orchestrator.study import Study, is_study, plan_template
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import MAX_PLAN_BYTES, edited, plan_settings, plan_text, read_plan
@@ -56,6 +57,20 @@ def _show_text(study: Study, text: str) -> None:
                 done(SAVED)
 
 
+def _show_code(study: Study, text: str) -> None:
+    if "custom" not in plan_settings(text, Path(study.plan_path.name)):
+        return
+    plan = read_plan(study.plan_path)
+    st.header("Your own code", anchor=False)
+    with st.form(f"code-{study.folder.name}", clear_on_submit=True, border=False):
+        upload = st.file_uploader("A Python file, to take the place of any saved before", "py")
+        if st.form_submit_button("Save the code") and upload:
+            put_code_beside(study.plan_path, plan, upload.getvalue())
+            done("The code is saved.")
+    for code in code_beside(study.plan_path, plan).values():
+        st.code(code, "python", wrap_lines=True, height=420)
+
+
 def _show_trial(study: Study) -> None:
     def command() -> list[object]:
         read_plan(study.plan_path)
@@ -67,7 +82,8 @@ def _show_trial(study: Study) -> None:
         return
     ran = is_simulation(trial.folder) and is_study(trial.study_folder)
     if ran and (results := trial.study().results()):
-        is_current = trial.study().plan_path.stat().st_mtime >= study.plan_path.stat().st_mtime
+        inputs = [study.plan_path, *study.folder.glob("*.py")]
+        is_current = changed_ns(trial.study().plan_path)[0] >= max(changed_ns(*inputs))
         verdict = "The plan runs." if is_current else "The plan has changed since this trial."
         note(f"{verdict} {study_summary(results)}", "good" if is_current else "warning")
         if rows := score_rows(results.scores):
@@ -101,6 +117,8 @@ def show(study: Study) -> None:
         with guarded():
             _show_form(study, text)
         _show_text(study, text)
+        with guarded():
+            _show_code(study, text)
         st.header("Try it", anchor=False)
         with guarded():
             _show_trial(study)
