@@ -1,5 +1,7 @@
 """The `wattshed` command."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -39,6 +41,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
     start_logging()
+    atexit.register(gc.freeze)  # the last collections would take a fifth of a short command
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         app(prog_name="wattshed")
