@@ -19,6 +19,8 @@ from wattshed.protocol.messages import JOBS, QUERIES, REMINDERS
 POLL_S = 0.5
 RETRY_S = (1.0, 300.0)
 WORKER_IDLE_S = 120.0
+QUIET_S = 3.0
+LONGEST_PUT_OFF_S = 30.0  # owners wait to see new requests
 SERVE_LOCK = "serve.lock"
 ALIVE_FILE = "alive"
 ALIVE_S = 30.0
@@ -39,6 +41,7 @@ class Server:
         self._work_at, self._working = 0.0, Backoff(*RETRY_S)
         self._database_changed_ns, self._alive_at = 0, 0.0
         self._expiries_at, self._crashed_on = float("inf"), set[str]()
+        self._asked_at = self._put_off_at = 0.0
         self._enrolments: list[Enrolment] = []
         self._decisions: dict[int, str] = {}
         self._troubles: dict[str, str] = {}
@@ -91,6 +94,8 @@ class Server:
                     keys.update(self.site.mailbox(one).waiting(box, one.analyst))
                 reached = True
         has_news = bool(self._must_sync or waiting[JOBS] or waiting[REMINDERS])
+        if waiting[QUERIES]:
+            self._asked_at = now_s
         self._mind_syncer(now_s, is_due=reached and has_news)
         self._mind_worker(now_s, waiting[QUERIES])
 
@@ -122,7 +127,15 @@ class Server:
                 self._sync_at = now_s
                 self._expiries_at = now_s + EXPIRY_CHECK_S
         elif not self._syncer and now_s >= self._sync_at and (is_due or now_s > self._expiries_at):
-            self._must_sync = False
+            # One at a time, for a small machine's memory, unless the queries do not let up.
+            if self._worker and now_s - self._asked_at < QUIET_S:
+                self._put_off_at = self._put_off_at or now_s
+                if now_s - self._put_off_at < LONGEST_PUT_OFF_S:
+                    return
+            elif self._worker:
+                self._worker.stop()
+                self._worker = None
+            self._must_sync, self._put_off_at = False, 0.0
             self._syncer = Child(SYNCER, self.site.folder)
 
     def _mind_worker(self, now_s: float, queries: set[str]) -> None:
