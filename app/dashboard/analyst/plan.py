@@ -13,7 +13,7 @@ from wattshed.app.dashboard.widgets import can_change, done, guarded, job_button
 from wattshed.app.wording import SCORES_KEY, score_rows, study_summary
 from wattshed.lab.layout import is_simulation
 from wattshed.lab.trial import trial_of
-from wattshed.orchestrator.custom import code_beside, put_code_beside
+from wattshed.orchestrator.custom import MAX_CODE_BYTES, code_beside, put_code_beside
 from wattshed.orchestrator.study import Study, is_study, plan_template
 from wattshed.protocol.errors import InputError
 from wattshed.protocol.plan import MAX_PLAN_BYTES, edited, plan_settings, plan_text, read_plan
@@ -63,7 +63,8 @@ def _show_code(study: Study, text: str) -> None:
     plan = read_plan(study.plan_path)
     st.header("Your own code", anchor=False)
     with st.form(f"code-{study.folder.name}", clear_on_submit=True, border=False):
-        upload = st.file_uploader("A Python file, to take the place of any saved before", "py")
+        label = f"A Python file of up to {MAX_CODE_BYTES // 1024} KB, in place of any saved before"
+        upload = st.file_uploader(label, "py", max_upload_size=1)
         if st.form_submit_button("Save the code") and upload:
             put_code_beside(study.plan_path, plan, upload.getvalue())
             done("The code is saved.")
