@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import psutil
 from playwright.sync_api import expect, sync_playwright
+from support import HUNG_S
 
 # Runs the command, but stops and reports any attempt to reach beyond this machine.
 WATCHED = """
@@ -29,7 +30,7 @@ QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update"
 MARKUP = (
     "![x](http://example.invalid/x) [y](http://example.invalid) <img src=//example.invalid> :red[z]"
 )
-WAIT_MS = 120_000
+WAIT_MS = 1000 * HUNG_S
 
 
 @contextmanager

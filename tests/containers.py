@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import ROOT
+from support import HUNG_S, ROOT
 
 SEARCHED = os.pathsep.join([str(ROOT / ".tools" / "bin"), os.environ["PATH"], "/usr/sbin", "/sbin"])
 SYSTEM = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64"]
@@ -201,7 +201,7 @@ class Stack:
 
     def run(self, name, *command):
         process = self.spawn(name, *command)
-        said = process.communicate(timeout=120)[0]
+        said = process.communicate(timeout=HUNG_S)[0]
         return subprocess.CompletedProcess(command, process.returncode, said)
 
     def start(self, name):

@@ -45,6 +45,7 @@ ROOT = Path(__file__).parents[1]
 WATTSHED = str(Path(sys.executable).with_name("wattshed"))
 UTC = ZoneInfo("UTC")
 HOURLY_DAYS = 21
+HUNG_S = 600  # waits only end a hang: a busy machine can take five times as long as a quiet one
 ABOUT = dict.fromkeys(
     ["title", "responsible", "contact", "purpose", "lawful_basis", "recipients"], "A test"
 ) | {"retention_days": 1}
@@ -177,7 +178,7 @@ def write_hourly(path, peak_hour, first_day="2025-03-03"):
 def wattshed(*arguments, cwd=None):
     command = [WATTSHED, *map(str, arguments)]
     return subprocess.run(
-        command, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=300
+        command, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=HUNG_S
     )
 
 
@@ -201,7 +202,7 @@ def run_as_documented(page, tmp_path):
             process_group=0,
         )
         try:
-            status = shell.wait(600)
+            status = shell.wait(HUNG_S)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGTERM)
@@ -222,8 +223,8 @@ def running(*arguments, **options):
         process.wait()
 
 
-def until(condition, timeout_s=120):
-    end = time.monotonic() + timeout_s
+def until(condition):
+    end = time.monotonic() + HUNG_S
     while not (result := condition()):
         assert time.monotonic() < end, "gave up waiting"
         time.sleep(0.02)

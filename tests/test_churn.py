@@ -15,6 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
+    HUNG_S,
     PRIVATE,
     ROOT,
     files_under,
@@ -49,7 +50,7 @@ def test_a_short_run_of_every_kind_of_fault_loses_nothing():
     if subprocess.run([*IN_OWN_NAMESPACE, "true"]).returncode:
         pytest.skip("no mount namespace can be made here, for a disk to fill")
     command = [sys.executable, ROOT / "benchmarks" / "faults.py", "8", "1"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=HUNG_S)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -291,7 +292,7 @@ def test_a_site_logs_json_without_readings_and_stops_cleanly(federation, tmp_pat
     ):
         until(lambda: "is waiting" in log.read_text() and "bad.csv" in log.read_text())
         server.send_signal(signal.SIGTERM)
-        assert server.wait(30) == 0
+        assert server.wait(HUNG_S) == 0
     lines = [json.loads(line) for line in log.read_text().splitlines()]
     assert lines[-1]["message"] == "Stopped."
     assert not any("4711" in line["message"].replace(str(f.root), "") for line in lines)

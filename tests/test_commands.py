@@ -156,7 +156,7 @@ def test_a_query_that_crashes_two_workers_is_refused_and_none_outlives_its_serve
         f.send()
         worker = next_worker(server)
     with suppress(psutil.NoSuchProcess):
-        until(lambda: worker.status() == psutil.STATUS_ZOMBIE, 30)
+        until(lambda: worker.status() == psutil.STATUS_ZOMBIE)
     assert released_so_far(f.site, request_at(f.site)) == {}
 
 

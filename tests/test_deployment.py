@@ -38,7 +38,7 @@ from wattshed.app.dashboard.analyst import progress, results, sites
 from wattshed.orchestrator.study import Study
 for page in (sites, progress, results):
     page.show(Study(Path(sys.argv[1])))
-''').run(timeout=100)
+''').run(timeout=600)
 assert not page.exception, page.exception
 print(*(one.proto.body for one in page.get("html")))
 """
@@ -157,7 +157,7 @@ def test_the_compose_study_finishes_with_sites_kept_apart(study, tmp_path):
     with Stack(study, tmp_path) as stack:
 
         def until_with_none_failed(condition):
-            until(lambda: any(one.poll() for one in stack.running.values()) or condition(), 240)
+            until(lambda: any(one.poll() for one in stack.running.values()) or condition())
             assert not [name for name, one in stack.running.items() if one.poll()]
 
         needs = {name: list(one.get("depends_on", ())) for name, one in stack.services.items()}

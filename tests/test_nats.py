@@ -50,7 +50,7 @@ def eventually(call):
         except RelayAway:
             return None
 
-    return until(attempt, 30)[0]
+    return until(attempt)[0]
 
 
 def test_one_sites_credential_cannot_read_write_or_delete_anothers_messages(analyst, monkeypatch):
