@@ -121,6 +121,20 @@ def test_each_network_learns_from_nothing_to_beat_the_last_hour(network):
     assert mse["fine_tuned"] < 0.9 * min(mse["last_hour"], mse["shared"])
 
 
+@pytest.mark.parametrize("network", NETWORKS)
+def test_a_study_scores_the_day_ahead_that_an_owner_would_be_given(network):
+    plan, history = forecast_plan(model={"network": network}), building(3)
+    history.demand_w[35 * 24 - 3 : 35 * 24 + 2] = np.nan
+    home, weights = Forecasting(plan, history, 0), starting_weights(plan)
+    midnights = home.test[home.test % 24 == 0]
+    mean_w, p10_w, p90_w = Forecaster.of(plan, weights).forecast(history, midnights, 24)
+    true_w = windows(history.demand_w, midnights, 24)
+    read = np.isfinite(true_w)
+    scored = scores_from(home.shared_sums(weights)).day_ahead
+    assert scored.mae_w == pytest.approx(np.abs(mean_w - true_w)[read].mean(), rel=1e-5)
+    assert scored.coverage == pytest.approx(((p10_w <= true_w) & (true_w <= p90_w))[read].mean())
+
+
 @pytest.mark.parametrize("lead", [0, 23, 95])
 def test_the_starting_model_beats_the_baselines_with_a_band_that_holds_eight_in_ten(lead):
     shares, covered, origins = [], [], np.arange(35 * 24, 66 * 24, 7)

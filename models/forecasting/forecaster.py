@@ -104,7 +104,12 @@ class Forecaster:
 
     def forecast(self, history: History, origins: Array, hours: int) -> Forecast:
         """From each of the ascending origins, using only the readings before it."""
-        parts = [self._calibrated(history, origins, np.arange(1), 1)]
-        if hours > 1:
-            parts += [self._calibrated(history, origins, np.arange(1, hours), LATER_LEADS_STRIDE)]
-        return Forecast(*np.concat(parts, axis=-1))
+        next_hour = Forecast(*self._calibrated(history, origins, np.arange(1), 1))
+        return self.extended(next_hour, history, origins, hours)
+
+    def extended(self, found: Forecast, history: History, origins: Array, hours: int) -> Forecast:
+        """`found` is the forecast of the next hour from the same origins."""
+        if hours == 1:
+            return found
+        later = self._calibrated(history, origins, np.arange(1, hours), LATER_LEADS_STRIDE)
+        return Forecast(*np.concat([found, later], axis=-1))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from wattshed.models.forecasting.forecaster import Forecaster
+from wattshed.models.forecasting.forecaster import Forecast, Forecaster
 from wattshed.models.forecasting.history import DAY, History, windows
 from wattshed.models.forecasting.networks import build_network
 from wattshed.models.forecasting.one_step import StlLSTM
@@ -42,6 +42,7 @@ class Forecasting:
         self.examples, self.validation, self.test = (
             positions[part][usable[part]] for part in (training, validation, test)
         )
+        self._midnights = self.test[(history.first_hour + self.test) % DAY == 0]
         self.example_dates = history.dates(self.examples)
         self._validated = history.until(validation.stop)
         read_w = history.demand_w[: validation.stop]
@@ -94,8 +95,11 @@ class Forecasting:
         """For both models and each baseline: every next hour, and each day from its midnight."""
         names = ("shared", "fine_tuned", *BASELINES)
         sums = {name: np.zeros((len(SUMS), len(HORIZONS))) for name in names}
-        midnights = self.test[(self.history.first_hour + self.test) % DAY == 0]
-        for column, (origins, hours) in enumerate([(self.test, 1), (midnights, DAY)]):
+        if not len(self.test):
+            return sums
+        from_shared = self._test_forecasts(shared)
+        from_own = from_shared if own is shared else self._test_forecasts(own)
+        for column, (origins, hours) in enumerate([(self.test, 1), (self._midnights, DAY)]):
             if not len(origins):
                 continue
             true_w = windows(self.history.demand_w, origins, hours)
@@ -103,12 +107,19 @@ class Forecasting:
             measures = simple_w[BASELINES[-1]], self._spread_w
             for name, mean_w in simple_w.items():
                 sums[name][:, column] = score_sums(true_w, mean_w, *measures)
-            for name, weights in (("shared", shared), ("fine_tuned", own)):
-                if name == "shared" or own is not shared:
-                    found = Forecaster.of(self.plan, weights).forecast(self.history, origins, hours)
+            for name, found in (("shared", from_shared[column]), ("fine_tuned", from_own[column])):
                 covered = (found.p10_w <= true_w) & (true_w <= found.p90_w)
                 sums[name][:, column] = score_sums(true_w, found.mean_w, *measures, covered)
         return sums
+
+    def _test_forecasts(self, weights: Tensors) -> tuple[Forecast, Forecast]:
+        """Of every next hour, and of each day, whose first hour is among those."""
+        forecaster = Forecaster.of(self.plan, weights)
+        hourly = forecaster.forecast(self.history, self.test, 1)
+        daily = Forecast(*(one[np.isin(self.test, self._midnights)] for one in hourly))
+        if len(self._midnights):
+            daily = forecaster.extended(daily, self.history, self._midnights, DAY)
+        return hourly, daily
 
     def _rng(self, stage: int) -> Generator:
         return np.random.default_rng([self.plan.training.seed, self.site_seed, stage])

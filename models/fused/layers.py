@@ -145,7 +145,8 @@ class AllHeads(Fused):
 class LSTMLayer(Fused):
     def _by_group(self, rows: Array) -> Array:
         """From [rows, steps, units] to [groups, steps, rows, units]."""
-        by_group = rows.reshape(len(self.tally.rows), -1, *rows.shape[1:])
+        groups = len(self.tally.rows) if self._trained else 1
+        by_group = rows.reshape(groups, -1, *rows.shape[1:])
         return np.array(by_group.swapaxes(1, 2), order="C")
 
     def run(self, inputs: Array) -> tuple[Array, Any]:

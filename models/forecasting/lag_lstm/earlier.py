@@ -3,6 +3,8 @@
 Each day in the view is a candidate as it is and an hour either way, since some meters keep their
 clock when people change theirs. A head weighs candidates by age, by calendar, and by how much the
 hours before them look like the latest ones.
+
+Candidates lie along the last axis, since products over a short one take several times as long.
 """
 
 import math
@@ -18,13 +20,14 @@ from wattshed.models.forecasting.lag_lstm.features import (
     WIDTH,
     compressed,
     day_pairs,
+    known,
 )
 from wattshed.models.forecasting.views import Views
 
 HEADS = 6
 SHIFTS = torch.tensor([0, 1, -1])
 SPANS = torch.tensor([1, 3, 8, 24])  # hours over which two days are compared
-FADES = torch.exp(-2 * torch.arange(DAY - 1, -1, -1.0)[:, None] / (SPANS - 0.5))  # [DAY, spans]
+FADES = torch.exp(-2 * torch.arange(DAY - 1, -1, -1.0) / (SPANS[:, None] - 0.5))  # [spans, DAY]
 LIKENESS_INPUTS = 2 * len(SPANS)
 EXCLUDED = -1e4
 
@@ -46,14 +49,19 @@ def _candidates(demand: Tensor) -> Tensor:
     return torch.unflatten(torch.stack(shifted, 1), 2, (-1, DAY)).flip(2)
 
 
+def _faded(days: Tensor) -> Tensor:
+    """[spans, views, shifts, days]: each day's sum, with its last hours counting most."""
+    return torch.unflatten(FADES @ days.flatten(0, 2).T, 1, days.shape[:3])
+
+
 def _likeness(days: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """How each day compares with the latest, and by how much the latest runs above it."""
-    gap, noise = days[:, :1, :1] - days, noise[..., None, None]
-    known, gap = gap.isfinite().float() @ FADES, gap.nan_to_num()
-    above = gap @ FADES / (known + 1e-3)
-    prior = 0.1 * FADES.sum(0)  # so that a gap is neither like nor unlike
-    unlike = ((gap.square() @ FADES / noise.square() + 2 * prior) / (known + prior)).log()
-    return torch.cat([unlike, compressed(above.abs() / noise)], -1), above
+    gap, noise = days[:, :1, :1] - days, noise[..., None]
+    hours, gap = _faded(known(gap)), gap.nan_to_num_()
+    above = _faded(gap) / (hours + 1e-3)
+    prior = 0.1 * FADES.sum(1).view(-1, 1, 1, 1)  # so that a gap is neither like nor unlike
+    unlike = ((_faded(gap.square_()) / noise.square() + 2 * prior) / (hours + prior)).log()
+    return torch.cat([unlike, compressed(above.abs() / noise)]), above
 
 
 def _places(count: int) -> Tensor:
@@ -72,10 +80,10 @@ def _calendar(views: Views, leads: Tensor, count: int) -> Tensor:
 
 
 def _averages(shares: Tensor, values: Tensor, above: Tensor) -> Averages:
-    moments = shares @ torch.stack([values, values.square(), compressed(2 * values)], -1)
+    moments = shares @ torch.stack([values, values.square(), compressed(2 * values)], -2).mT
     mean, square, calm_mean = moments.unbind(-1)
     spread = ((square - mean.square()).clamp(min=0) + 1e-4).sqrt()
-    lifts = (shares.flatten(1, 2) @ above).unflatten(1, (-1, HEADS))
+    lifts = (shares.flatten(1, 2) @ above.mT).unflatten(1, (-1, HEADS))
     return Averages(mean, spread, shares.square().sum(-1).log() / 3, calm_mean, lifts)
 
 
@@ -103,14 +111,15 @@ class Earlier(nn.Module):
             that_day, count = leads[leads // DAY == ahead], days.shape[2] - ahead - 1
             # A candidate is judged by the day that stood to it as the latest does to the target.
             its_likeness, its_above = (
-                one[:, :, -count:].flatten(1, 2) for one in (likeness, above)
+                one[..., -count:].flatten(2).transpose(0, 1) for one in (likeness, above)
             )
             weight = self.by_likeness.weight[ahead * HEADS : (ahead + 1) * HEADS]
-            odds = weight[:, :LIKENESS_INPUTS] @ its_likeness.mT * sharpness[:, 0, :, None]
+            odds = weight[:, :LIKENESS_INPUTS] @ its_likeness * sharpness[:, 0, :, None]
             odds = odds + weight[:, LIKENESS_INPUTS:] @ _places(count).T * sharpness[:, 1, :, None]
-            by_date = self.by_calendar(_calendar(views, that_day, count)) * sharpness[:, None, 2:]
-            odds = (odds[:, None].unflatten(-1, (-1, count)) + by_date.mT[..., None, :]).flatten(-2)
-            values = days[:, :, :count, that_day % DAY].flatten(1, 2).mT
-            shares = (odds + EXCLUDED * values.isnan()[:, :, None]).softmax(-1)
+            by_date = self.by_calendar(_calendar(views, that_day, count)).mT.contiguous()
+            by_date = by_date * sharpness[:, None, 2, :, None]
+            odds = (odds[:, None].unflatten(-1, (-1, count)) + by_date[..., None, :]).flatten(-2)
+            values = days[:, :, :count].movedim(3, 1).index_select(1, that_day % DAY).flatten(2)
+            shares = (odds + (EXCLUDED * (1 - known(values)))[:, :, None]).softmax(-1)
             parts.append(_averages(shares, values.nan_to_num(), its_above))
         return Averages(*(torch.cat(fact, 1) for fact in zip(*parts, strict=True)))

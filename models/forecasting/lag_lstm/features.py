@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from wattshed.models.forecasting.history import DAY_TYPES, HOLIDAY, SATURDAY, SUNDAY
 
@@ -17,7 +18,16 @@ _PAIRS = torch.stack([*_ALIKE, (_TYPES == HOLIDAY).expand(DAY_TYPES, -1)], -1).f
 
 def day_pairs(target: Tensor, earlier: Tensor) -> Tensor:
     """[..., 4] from day types: same day, same kind, both free or both not, earlier a holiday."""
-    return _PAIRS[target, earlier]
+    return functional.embedding(target * DAY_TYPES + earlier, _PAIRS.flatten(0, 1))
+
+
+def known(values: Tensor) -> Tensor:
+    """Zero for NaN, and otherwise one. `isfinite().float()` takes over ten times as long."""
+    return torch.eq(values, values, out=torch.empty_like(values))
+
+
+def mean_of_known(values: Tensor, dim: int) -> Tensor:
+    return values.nansum(dim) / known(values).sum(dim)
 
 
 def compressed(values: Tensor) -> Tensor:

@@ -4,7 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from wattshed.models.forecasting.history import DAY, WEEK
-from wattshed.models.forecasting.lag_lstm.features import MIN_NOISE, WIDTH, compressed, day_pairs
+from wattshed.models.forecasting.lag_lstm.features import (
+    MIN_NOISE,
+    WIDTH,
+    compressed,
+    day_pairs,
+    known,
+    mean_of_known,
+)
 from wattshed.models.forecasting.views import Views
 
 LAG_DAYS = [-1, -2, -8]  # the latest day, the one before, and the one a week before
@@ -16,15 +23,15 @@ HOURLY_INPUTS = 2 * len(LAG_DAYS) + 3 * 2
 OVERALL_INPUTS = 2 * LEVEL_DAYS + 4 + 7
 
 
-def _usual(views: Views, filled: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+def _usual(views: Views, filled: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
     """Two expectations for the latest day, [views, 2, DAY], and the usual scatter about them."""
     types = views.day_type_at(torch.arange(DAY // 2 - views.demand.shape[1], 0, DAY))
     age = torch.arange(filled.shape[1] - 1, -1, -1)
     alike = day_pairs(types[:, -1:], types)[..., :2].mT
     weights = (alike + UNLIKE_DAY_WEIGHT) * (age > 0) * torch.exp(-age / MEMORY_DAYS)
-    counts = weights @ known + 1e-9
+    counts = weights @ seen + 1e-9
     usual = weights @ filled / counts
-    scatter = weights[:, 1:] @ (known * (filled - usual[:, 1:]).square())
+    scatter = weights[:, 1:] @ (seen * (filled - usual[:, 1:]).square())
     return usual, (scatter.sum(2) / counts[:, 1:].sum(2)).sqrt() + MIN_NOISE
 
 
@@ -33,7 +40,9 @@ def _persistence(demand: Tensor, noise: Tensor) -> Tensor:
     changes = [demand[:, lag:] - demand[:, :-lag] for lag in (DAY, 2 * DAY, WEEK, 2 * WEEK)]
     weekly = changes[2]
     changes += [weekly[:, lag:] - weekly[:, :-lag] for lag in (1, 3, DAY)]
-    sizes = torch.stack([one[:, -PERSISTENCE_HOURS:].square().nanmean(1) for one in changes], 1)
+    sizes = torch.stack(
+        [mean_of_known(one[:, -PERSISTENCE_HOURS:].square(), 1) for one in changes], 1
+    )
     return (sizes / (2 * noise.square()) + 0.05).log().nan_to_num()
 
 
@@ -46,14 +55,14 @@ class Latest(nn.Module):
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
         """A summary, [views, WIDTH], and the building's noise, [views, 1]."""
         days = views.demand.unflatten(1, (-1, DAY))
-        known, filled = days.isfinite().float(), days.nan_to_num()
-        usual, noise = _usual(views, filled, known)
+        seen, filled = known(days), days.nan_to_num()
+        usual, noise = _usual(views, filled, seen)
         surprises = compressed((days[:, -1:] - usual).nan_to_num() / noise[..., None])
         indoors = views.indoors.unflatten(2, (-1, DAY))
-        indoors = (indoors[:, :, -1] - indoors.nanmean(2)).nan_to_num() / 4
-        hourly = torch.cat([filled[:, LAG_DAYS], known[:, LAG_DAYS], usual, indoors, surprises], 1)
+        indoors = (indoors[:, :, -1] - mean_of_known(indoors, 2)).nan_to_num() / 4
+        hourly = torch.cat([filled[:, LAG_DAYS], seen[:, LAG_DAYS], usual, indoors, surprises], 1)
         state = self.recurrence(hourly.mT.contiguous())[0][:, -1]
-        coverage = known.mean(2)
+        coverage = seen.mean(2)
         levels = filled[:, -LEVEL_DAYS:].mean(2), coverage[:, -LEVEL_DAYS:]
         length = (coverage.sum(1, keepdim=True) + 1).log() / 2
         skew = compressed((filled * filled.square()).mean((1, 2)))[:, None] / 2
