@@ -76,6 +76,7 @@ PRIVATE = {
     "privacy": {"epsilon": 3},
     "data": {"first_day": "2025-03-03", "first_test_day": "2025-03-13", "last_day": "2025-03-16"},
 }
+QUICK_AUDIT = {"dp_sgd": {"examples_a_day": 1}}  # thousands of canary days are its cost
 _ALL_LAYERS = {"task": "forecast", "dp_sgd": {"layers": "all"}}
 NETWORKS = {
     "forecast lstm": _ALL_LAYERS,

@@ -6,7 +6,16 @@ import shutil
 
 import pandas as pd
 import pytest
-from support import PRIVATE, ROOT, UTC, run_as_documented, succeeds, wattshed, write_plan
+from support import (
+    PRIVATE,
+    QUICK_AUDIT,
+    ROOT,
+    UTC,
+    run_as_documented,
+    succeeds,
+    wattshed,
+    write_plan,
+)
 
 from wattshed.datasites.site import Site
 from wattshed.datasites.statement import STATEMENT, statement_of
@@ -28,7 +37,10 @@ def audited(tmp_path_factory):
     """`audit budgets` on a plan with no dates, and what it printed."""
     root = tmp_path_factory.mktemp("audited")
     write_hourly_buildings(root / "data", {"home": 3}, days=30)
-    settings = {"about": {"title": MARKUP, "purpose": MARKUP}, "federation": {"secure_sum": True}}
+    settings = {
+        "about": {"title": MARKUP, "purpose": MARKUP},
+        "federation": {"secure_sum": True},
+    } | QUICK_AUDIT
     plan = write_plan(root / "plan.toml", task="forecast", privacy=PRIVATE["privacy"], **settings)
     options = "--epsilon", "8,none", "--out", root / "out", "--timezone", "UTC"
     return root, succeeds("audit", "budgets", plan, root / "data", *options)

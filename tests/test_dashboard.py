@@ -11,15 +11,16 @@ import pandas as pd
 import pytest
 from browsing import MARKUP, chromium, dashboard, tab_at
 from playwright.sync_api import expect
-from support import ROOT, UTC, succeeds, until, write_hourly, write_plan
+from support import QUICK_AUDIT, ROOT, UTC, succeeds, until, write_hourly, write_plan
 
 from wattshed.app.running import is_under_way
 from wattshed.datasites.consent import live_rules
 from wattshed.datasites.lacking import lacking_at
 from wattshed.datasites.site import Site
-from wattshed.lab.demo import leave_a_request_waiting
+from wattshed.lab.demo import NEXT_STUDY, leave_a_request_waiting
 from wattshed.lab.layout import Simulation
 from wattshed.lab.mock import write_mock_homes
+from wattshed.lab.plans import as_toml, revised
 from wattshed.orchestrator.study import Study
 from wattshed.protocol.plan import read_plan
 
@@ -227,10 +228,6 @@ def test_a_newcomer_approves_the_waiting_request_and_then_audits_it(browser, tmp
         tab.sees("at most 64 times in 100")
         tab.press("Approve")
         tab.sees("Study: with-privacy")
-        tab.go("Budgets and attacks")
-        tab.sees("has not been audited")
-        tab.press("1")
-        tab.press("Run the audit")
         tab.go("Progress")
         tab.sees("Finished.")
         tab.go("Privacy")
@@ -238,6 +235,14 @@ def test_a_newcomer_approves_the_waiting_request_and_then_audits_it(browser, tmp
         tab.go("Receipts")
         tab.sees("Verified")
         tab.sees_row("home_0", "3.000")
+
+        path = Study(out / NEXT_STUDY).plan_path
+        path.write_text(as_toml(revised(read_plan(path), **QUICK_AUDIT)))
+        tab.go("Budgets and attacks")
+        tab.sees("has not been audited")
+        tab.press("1")
+        tab.press("Run the audit")
+        tab.go("Progress")
         tab.go("Budgets and attacks")
         tab.sees("No attack refutes")
         tab.sees_legend("panel-0", "Shared model", "Before the study", "Baseline")
