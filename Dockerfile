@@ -1,5 +1,5 @@
 # One image for the relay, the orchestrator, the dashboard and a site. See docs/containers.md.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # libseccomp is for the sandbox of custom code.
 RUN apt-get update \
