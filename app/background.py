@@ -64,7 +64,7 @@ class Job:
                 )
         threading.Thread(target=self._note_a_kill, args=[process], daemon=True).start()
 
-    def _note_a_kill(self, process: "subprocess.Popen[bytes]") -> None:
+    def _note_a_kill(self, process: subprocess.Popen[bytes]) -> None:
         if process.wait() not in (-signal.SIGTERM, *range(256)):
             with suppress(OSError), self._path("log").open("a") as log:
                 log.write(f"\n{ERROR}It was killed. Is memory short?\n")

@@ -109,14 +109,14 @@ def left_out_notes(untrained: list[str], folded: list[str]) -> list[str]:
     return [note.format(", ".join(names)) for note, names in notes.items() if names]
 
 
-def _clusters_note(results: "Results") -> str:
+def _clusters_note(results: Results) -> str:
     if results.method == "basic":
         return ""
     sizes = [str(size) for _, size in sorted(Counter(results.clusters.values()).items())]
     return f" Sites in each final cluster: {', '.join(sizes)}."
 
 
-def _one_score_note(results: "Results") -> str:
+def _one_score_note(results: Results) -> str:
     if (score := results.one_score) is None:
         return ""
     if score.error is None:
@@ -125,7 +125,7 @@ def _one_score_note(results: "Results") -> str:
     return f" The shared model's error is {score.error:.0%} of the baseline's{noise}."
 
 
-def study_summary(results: "Results") -> str:
+def study_summary(results: Results) -> str:
     ending = "reached its target after" if results.reached_target else "ran"
     kept = "the last" if results.method == "adaptive" else f"round {results.best_round}"
     privacy = (
@@ -140,7 +140,7 @@ def study_summary(results: "Results") -> str:
     )
 
 
-def group_summary(forecast: "GroupForecast") -> str:
+def group_summary(forecast: GroupForecast) -> str:
     absent = forecast.homes - forecast.homes_counted
     return (
         f"The group will use {sum(forecast.mains_w) / 1000:,.1f} kWh on {forecast.day} "
@@ -150,7 +150,7 @@ def group_summary(forecast: "GroupForecast") -> str:
     )
 
 
-def group_energy_rows(results: "Results") -> Rows:
+def group_energy_rows(results: Results) -> Rows:
     return [
         {"Appliance": name, "The group's kWh a day": f"{kwh:,.1f}"}
         for name, kwh in results.group_kwh_a_day.items()

@@ -63,7 +63,7 @@ class Study(NamedTuple):
     plan: AnyPlan
     data: Path
 
-    def but(self, **changes: Any) -> "Study":
+    def but(self, **changes: Any) -> Study:
         return Study(revised(self.plan, **changes), self.data)
 
 

@@ -56,7 +56,7 @@ class Estimates:
         return replace(self, table=table, findings=findings)
 
 
-def estimates_of(grid: pd.DataFrame, model: "Disaggregator") -> Estimates:
+def estimates_of(grid: pd.DataFrame, model: Disaggregator) -> Estimates:
     """`grid` holds the load, the mains and the supplies."""
     interval_s, shown = model.description.interval_s, model.shown
     first_step = int(times_s_of(grid[:1])[0] // interval_s)

@@ -148,7 +148,7 @@ def forecast(
     return pd.DataFrame(np.array(found)[:, rows, leads].T, times, COLUMNS).round(1) + 0.0
 
 
-def next_day(site: Site) -> tuple[date, "pd.Series[float]", pd.DataFrame]:
+def next_day(site: Site) -> tuple[date, pd.Series[float], pd.DataFrame]:
     """Tomorrow or, if the readings are too old for that, the first whole day after them.
 
     Also the mains by the hour, and the forecast from its end until that day's.

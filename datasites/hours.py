@@ -83,7 +83,7 @@ class Hours:
         return replace(self.history, outdoor_c=known_c)
 
 
-def _holidays(flags: "pd.Series[float]", hours: Array, country: str | None) -> Array:
+def _holidays(flags: pd.Series[float], hours: Array, country: str | None) -> Array:
     """The readings' own column decides each day that it covers, and the country the rest."""
     flagged = flags.index[flags >= 0.5].to_numpy()
     if country is None:

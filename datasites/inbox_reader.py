@@ -24,7 +24,7 @@ def _logging_refusal(path: Path) -> Iterator[None]:
     """The cause may quote a reading, so it is left out."""
     try:
         yield
-    except (InputError, OSError):
+    except InputError, OSError:
         log.warning(
             "Could not add %s. To see why, add it with `wattshed site add`.", one_line(str(path))
         )
@@ -40,7 +40,7 @@ class Peek(NamedTuple):
     first_s: float
     end_s: float
 
-    def overlaps(self, other: "Peek") -> bool:
+    def overlaps(self, other: Peek) -> bool:
         return self.first_s < other.end_s and other.first_s < self.end_s
 
 

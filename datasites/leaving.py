@@ -24,7 +24,7 @@ def leave(site: Site, enrolment: Enrolment) -> bool:
     site.note_public(analyst, Parcel.of("leaving", letter))
     try:
         mailbox.send(analyst, LEAVES, letter)
-    except (RelayAway, OSError):
+    except RelayAway, OSError:
         told = False
     with site.database.transaction() as db:
         for table in ("rules", "enrolments"):

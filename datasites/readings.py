@@ -70,7 +70,7 @@ class Notes:
     def leave_out(self, *notes: str) -> None:
         self.left_out[:] = dict.fromkeys([*self.left_out, *notes])
 
-    def extend(self, other: "Notes") -> None:
+    def extend(self, other: Notes) -> None:
         self.assume(*other.assumed)
         self.repair(*other.repaired)
         self.leave_out(*other.left_out)
@@ -107,12 +107,12 @@ class Readings:
         """Rows that can be brought to this interval without inventing detail."""
         return np.asarray(self.duration_s <= interval_s * JITTER)
 
-    def within(self, span: Span) -> "Readings":
+    def within(self, span: Span) -> Readings:
         rows = slice(*np.searchsorted(self.start_s, span))
         columns = {name: values[rows] for name, values in self.columns.items()}
         return Readings(self.start_s[rows], self.duration_s[rows], columns, shares=self.shares)
 
-    def hidden_from(self, time_s: float, *, but: str) -> "Readings":
+    def hidden_from(self, time_s: float, *, but: str) -> Readings:
         """With gaps in all columns but one, from this time on."""
         columns = {
             name: values if name == but else np.where(self.start_s < time_s, values, np.nan)

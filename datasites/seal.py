@@ -48,7 +48,7 @@ class Seal:
             in_time = abs(self._path.stat().st_ctime - sealed["changed_s"]) < SLACK_S
             if in_time and sealed["events"] <= _events(db):
                 return True
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             pass
         self._path.unlink(missing_ok=True)
         return False

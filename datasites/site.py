@@ -94,7 +94,7 @@ class Site:
         return cls(folder)
 
     @cached_property
-    def store(self) -> "Store":
+    def store(self) -> Store:
         from wattshed.datasites.store import Store  # an idle site does without pandas
 
         return Store(self.folder / "readings")

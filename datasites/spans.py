@@ -17,7 +17,7 @@ class Spans(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, readings: Readings, column: str) -> "Spans":
+    def of(cls, readings: Readings, column: str) -> Spans:
         next_s = np.append(readings.start_s[1:], np.inf)
         # Durations are rounded, so an end may miss the next start by a hair.
         end_s = np.where(readings.end_s > next_s - 0.001, next_s, readings.end_s)
@@ -31,10 +31,10 @@ class Spans(NamedTuple):
     def joules(self) -> float:
         return float(np.nansum(self.values * (self.end_s - self.start_s)))
 
-    def where(self, rows: Array) -> "Spans":
+    def where(self, rows: Array) -> Spans:
         return self if rows.all() else Spans(*(one[rows] for one in self))
 
-    def known(self) -> "Spans":
+    def known(self) -> Spans:
         return self.where(np.isfinite(self.values))
 
     def has_rows(self, start_s: Array, end_s: Array) -> bool:

@@ -51,7 +51,7 @@ def _opened(path: Path) -> Iterator[tuple[pq.ParquetFile, About]]:
             if metadata[b"wattshed"] != FORMAT:
                 raise KeyError(path)
             yield part, About.model_validate_json(metadata[b"about"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(
             f"{path} is damaged or from another version. "
             "Upgrade, or remove it and add that meter file again."
@@ -98,7 +98,7 @@ class Store:
         """A hash of each import, oldest first."""
         return [_content(part) for part in self._parts()]
 
-    def as_of(self, imports: Sequence[str]) -> "Store":
+    def as_of(self, imports: Sequence[str]) -> Store:
         """The store as it was when it held just these."""
         return Store(self.folder, imports)
 

@@ -21,13 +21,13 @@ def kwh_column(column: str) -> str:
     return column.removesuffix("_w") + "_kwh"
 
 
-def energy_kwh(power_w: pd.DataFrame, interval_s: int) -> "pd.Series[float]":
+def energy_kwh(power_w: pd.DataFrame, interval_s: int) -> pd.Series[float]:
     return power_w.astype(float).sum() * interval_s / JOULES_PER_KWH
 
 
 def _quietest_w(
     sources: pd.DataFrame, dates: pd.DatetimeIndex, solar_estimated: bool
-) -> "pd.Series[float]":
+) -> pd.Series[float]:
     load_w = sources.sum(axis=1)
     usable = load_w > 0  # not in a power cut
     if solar_estimated:  # by day, the estimate's error would set the least
@@ -51,7 +51,7 @@ def daily_usage(estimates: Estimates, zone: ZoneInfo) -> pd.DataFrame:
     return daily.set_axis(pd.Index(pd.DatetimeIndex(daily.index).date, name="date")).round(3)
 
 
-def _runs_of(name: str, power_w: "pd.Series[float]", interval_s: int) -> pd.DataFrame:
+def _runs_of(name: str, power_w: pd.Series[float], interval_s: int) -> pd.DataFrame:
     facts, step = facts_of([name]), pd.Timedelta(seconds=interval_s)
     on = np.flatnonzero(power_w > facts.on_w[0])
     rested = np.diff(on) - 1 > facts.pause_s[0] / interval_s

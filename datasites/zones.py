@@ -14,7 +14,7 @@ def zone_named(name: str | None) -> ZoneInfo:
     name = name or tzlocal.get_localzone_name() or "UTC"
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         for known in available_timezones():
             if known.lower() == name.lower():
                 return ZoneInfo(known)

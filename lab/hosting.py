@@ -37,7 +37,7 @@ def _stop_spare_workers() -> None:
 
 
 @contextmanager
-def hosted(sites: list["Site"]) -> Iterator[int]:
+def hosted(sites: list[Site]) -> Iterator[int]:
     """Spread the sites over one worker process per core, and give the most that share one."""
     from wattshed.datasites.runner import Runner
 

@@ -47,7 +47,7 @@ class Curves:
         """For each search, which of its centroids is nearest."""
         periods, counts = question["periods"].astype(int), question["counts"].astype(int)
         each = np.split(question["centroids"], np.cumsum(counts)[:-1])
-        found = map(nearest, self.values[periods], each)
+        found = map(nearest, self.values[periods], each, strict=True)
         return {"labels": np.where(self.known[periods], list(found), -1.0)}
 
     def sums(self, question: Tensors) -> Tensors:

@@ -39,7 +39,7 @@ def reading_model(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (SafetensorError, KeyError, TypeError, ValueError):
+    except SafetensorError, KeyError, TypeError, ValueError:
         raise InputError(
             f"{path} is damaged, or not a model of this Wattshed version. "
             "Give --model the folder of a finished study or of a site that took part."

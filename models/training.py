@@ -1,7 +1,6 @@
 """Gradient steps on a CPU. Training knows nothing of federation, nor of either task."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -10,15 +9,13 @@ from torch import Tensor, nn
 from wattshed.models.fused.adam import adam_step
 from wattshed.models.fused.networks import fused
 from wattshed.models.fused.tally import Tally
-from wattshed.models.weights import Network, as_one_vector
+from wattshed.models.weights import as_one_vector
 from wattshed.protocol.tensors import Array
 
 EXAMPLES_AT_ONCE = 96  # bounds memory, whatever the batch size
 
-Batch = TypeVar("Batch")
 
-
-class Gradients(Generic[Network]):
+class Gradients[Network: nn.Module]:
     """Of a network's mean loss, by autograd around the fused layers."""
 
     def __init__(self, network: Network) -> None:
@@ -39,7 +36,7 @@ class Gradients(Generic[Network]):
         return mean_loss, self._tally.rows[0]
 
 
-def descend(
+def descend[Batch](
     weights: Array,
     loss_and_gradient: Callable[[Batch], tuple[float, Array]],
     batches: Iterable[Batch],
@@ -58,7 +55,7 @@ def descend(
     return total_loss / max(len(rates), 1)
 
 
-def train(
+def train[Network: nn.Module](
     network: nn.Module,
     losses: Callable[..., Tensor],
     batches: Iterable[Sequence[Tensor]],

@@ -1,7 +1,6 @@
 """A network's weights as plain arrays."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,10 +8,8 @@ from torch import nn
 
 from wattshed.protocol.tensors import Array, Tensors
 
-Network = TypeVar("Network", bound=nn.Module)
 
-
-def seeded(build: Callable[[], Network], seed: int) -> Network:
+def seeded[Network: nn.Module](build: Callable[[], Network], seed: int) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return build()

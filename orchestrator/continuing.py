@@ -32,7 +32,7 @@ def _earlier_models(path: Path, plan: AnyPlan) -> Models:
     try:
         models = ModelFile.load(path, plan.task).models
         return {cluster: weights_to_continue(plan, one) for cluster, one in enumerate(models)}
-    except (ValueError, InputError):
+    except ValueError, InputError:
         raise InputError(
             f"The plan does not fit the model in {path}. To continue a study, keep its task, its "
             "[model] section, and any appliances and interval_s."

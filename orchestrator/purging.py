@@ -3,7 +3,6 @@
 import re
 import secrets
 from collections.abc import Collection, Mapping
-from typing import TypeVar
 
 from wattshed.orchestrator.study import RECORD_FILE, SETTINGS_FILE, Study
 from wattshed.protocol.errors import InputError
@@ -14,10 +13,9 @@ from wattshed.protocol.relay import sender_of
 from wattshed.protocol.syft.submitter import forget_jobs
 
 PSEUDONYM = re.compile("purged-[0-9a-f]{8}")
-Value = TypeVar("Value")
 
 
-def _without(labels: Collection[str], by_label: Mapping[str, Value]) -> dict[str, Value]:
+def _without[Value](labels: Collection[str], by_label: Mapping[str, Value]) -> dict[str, Value]:
     return {label: value for label, value in by_label.items() if label not in labels}
 
 

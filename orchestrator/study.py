@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -94,7 +94,6 @@ class Results(Record):
     group_kwh_a_day: dict[str, float]  # estimated, by appliance, over all the scored sites
 
 
-Stored = TypeVar("Stored", Submission, Progress, Clusters, Results)
 FILES = {
     Submission: "request.json",
     Progress: "progress.json",
@@ -129,7 +128,7 @@ class Study:
         analyst_name: str | None = None,
         analyst_folder: Path | None = None,
         relay: Path | None = None,
-        earlier: "Study | None" = None,
+        earlier: Study | None = None,
         beside: Files | None = None,
     ) -> Self:
         """`plan` is TOML, and `beside` any code that it names.
@@ -176,7 +175,9 @@ class Study:
     def sole_runner(self) -> AbstractContextManager[None]:
         return only_process(self.folder / "run.lock", self.busy_message)
 
-    def _load(self, kind: type[Stored]) -> Stored | None:
+    def _load[Stored: (Submission, Progress, Clusters, Results)](
+        self, kind: type[Stored]
+    ) -> Stored | None:
         path = self.folder / FILES[kind]
         return kind.load(path) if path.exists() else None
 
@@ -212,7 +213,7 @@ class Study:
         write_whole(self.plan_path, text.encode())
         return plan
 
-    def siblings(self) -> list["Study"]:
+    def siblings(self) -> list[Study]:
         """This study, and the same analyst's others in its parent folder."""
         found, analyst = [], self.analyst_folder
         for one in map(Study, filter(is_study, sorted(self.folder.resolve().parent.iterdir()))):

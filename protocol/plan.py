@@ -5,6 +5,7 @@ import tomllib
 import unicodedata
 from datetime import date
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -106,7 +107,7 @@ class Plan(Section):
     def curves_shape(self) -> tuple[int, int]:
         """The number of periods, and the hours in the longest."""
         if edges := self.period_edges:
-            return len(edges) - 1, 24 * max(map(lambda a, b: (b - a).days, edges, edges[1:]))
+            return len(edges) - 1, 24 * max((end - first).days for first, end in pairwise(edges))
         return 1, 7 * 24
 
     @property

@@ -35,7 +35,7 @@ class Parcel(Frozen):
     sha256: Digest
 
     @classmethod
-    def of(cls, kind: str, content: bytes, *, study: str = "", round: int = 0) -> "Parcel":
+    def of(cls, kind: str, content: bytes, *, study: str = "", round: int = 0) -> Parcel:
         return cls(study=study, kind=kind, round=round, size=len(content), sha256=sha256(content))
 
 

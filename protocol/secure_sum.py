@@ -203,7 +203,9 @@ class Sum:
 
         def seed(sender: int, peer: int) -> bytes:
             shares = (shamir.number_of(bytes(replies[n][SHARES][sender, peer])) for n in holders)
-            return shamir.bytes_of(sum(map(int.__mul__, weights, shares)) % shamir.PRIME)
+            return shamir.bytes_of(
+                sum(map(int.__mul__, weights, shares, strict=True)) % shamir.PRIME
+            )
 
         pairs = np.argwhere(_revealed(self.survivors)).tolist()
         add_streams(numbers, ((seed(sender, peer), sender > peer) for sender, peer in pairs))

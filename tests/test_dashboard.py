@@ -224,6 +224,16 @@ def test_a_newcomer_approves_the_waiting_request_and_then_audits_it(browser, tmp
         tab.sees_legend("loss", "cluster 0", "cluster 1")
 
         tab.go("My energy")
+        tab.pick("Home", "home_2")
+        tab.press("Use and cost")
+        tab.press("Enter your tariff to see costs")
+        for _ in range(2):
+            expect(tab.main.locator("h1")).to_have_text("Tariff")
+            expect(tab.main.get_by_text(re.compile(r"home_\d, in"))).to_contain_text("home_2")
+            tab.page.reload()
+        tab.pick("Home", "home_0")
+
+        tab.go("My energy")
         tab.press("A request is waiting for your decision")
         tab.sees("at most 64 times in 100")
         tab.press("Approve")
@@ -243,6 +253,7 @@ def test_a_newcomer_approves_the_waiting_request_and_then_audits_it(browser, tmp
         tab.press("1")
         tab.press("Run the audit")
         tab.go("Progress")
+        tab.sees("Study: with-privacy")
         tab.go("Budgets and attacks")
         tab.sees("No attack refutes")
         tab.sees_legend("panel-0", "Shared model", "Before the study", "Baseline")

@@ -160,7 +160,7 @@ class Leaving(Runner):
 
 
 def leaving(f, *whens):
-    return [*map(Leaving, f.sites, whens), *map(Runner, f.sites[len(whens) :])]
+    return [*map(Leaving, f.sites, whens, strict=False), *map(Runner, f.sites[len(whens) :])]
 
 
 def in_round_1(opening):

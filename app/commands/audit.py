@@ -48,7 +48,7 @@ def _quietly() -> None:
     logging.getLogger("wattshed.datasites").setLevel(logging.WARNING)  # the attacked sites' rounds
 
 
-def _tell(plan: "AnyPlan", outcomes: Sequence["Outcome"], json_path: Path) -> None:
+def _tell(plan: AnyPlan, outcomes: Sequence[Outcome], json_path: Path) -> None:
     from wattshed.app.printing import print_table
     from wattshed.lab.audit.outcomes import notes_on, table_of
     from wattshed.lab.audit.reporting import write_report

@@ -26,7 +26,7 @@ METERS_IN_FULL = 20
 
 
 @reads_meter_files
-def inspect(files: MeterFiles, as_json: AsJson = False, *, answers: "Answers") -> None:
+def inspect(files: MeterFiles, as_json: AsJson = False, *, answers: Answers) -> None:
     """Say what meter files or a site hold, and what is wrong with them."""
     from wattshed.app.inspection_terminal import print_inspection
     from wattshed.datasites.intake import inspect_sources
@@ -38,7 +38,7 @@ def inspect(files: MeterFiles, as_json: AsJson = False, *, answers: "Answers") -
             print_inspection(found, briefly=bool(found.meter) and number >= METERS_IN_FULL)
 
 
-def write_table(table: "pd.DataFrame", out: Path) -> None:
+def write_table(table: pd.DataFrame, out: Path) -> None:
     from wattshed.datasites.csv_output import write_csv
 
     write_csv(table, out)
@@ -64,7 +64,7 @@ def disaggregate(
         int | None, typer.Option(metavar="SECONDS", help="By default, as fine as the readings.")
     ] = None,
     *,
-    answers: "Answers",
+    answers: Answers,
 ) -> None:
     """Split the mains into appliances, from the mains alone."""
     require_distinct({"--out": out, "--daily": daily, "--runs": runs}, source, model)
@@ -106,7 +106,7 @@ def forecast(
         str | None, typer.Option(metavar="CODE", help="For public holidays, such as CH or CH-ZH.")
     ] = None,
     *,
-    answers: "Answers",
+    answers: Answers,
 ) -> None:
     """Forecast the mains by the hour, with a 10% to 90% band."""
     require_apart(out, source, model, weather)

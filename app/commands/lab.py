@@ -22,7 +22,7 @@ class DataSet(StrEnum):
     citylearn = "citylearn"
 
 
-def _run(simulation: "Simulation") -> None:
+def _run(simulation: Simulation) -> None:
     from wattshed.app import terminal
     from wattshed.lab.simulation import pooled_scores, run
     from wattshed.orchestrator.requests import submitted
@@ -69,7 +69,7 @@ def simulate(
     data: Annotated[Path, typer.Argument(metavar="DATA_DIR")],
     out: Annotated[Path, typer.Option(metavar="DIR", help=OUT_HELP)],
     *,
-    answers: "Answers",
+    answers: Answers,
 ) -> None:
     """Run a plan with one datasite per file, subfolder or meter in DATA_DIR."""
     from wattshed.lab.hosting import warming

@@ -1,6 +1,7 @@
 """The options that settle an unclear meter file, for every command that reads one."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from enum import StrEnum
 from functools import wraps
@@ -59,7 +60,8 @@ def _options(
 
 def reads_meter_files(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command those options, and passes them to it as its keyword `answers`."""
-    options, signature = inspect.signature(_options).parameters, inspect.signature(command)
+    options = inspect.signature(_options).parameters
+    signature = inspect.signature(command, annotation_format=Format.FORWARDREF)
 
     @wraps(command)
     def with_answers(**given: Any) -> None:

@@ -32,20 +32,20 @@ AcceptNoPrivacy = Annotated[
 ]
 
 
-def _site(folder: Path) -> "Site":
+def _site(folder: Path) -> Site:
     from wattshed.datasites.site import Site
 
     return Site(folder)
 
 
-def _synced(site: "Site") -> "Site":
+def _synced(site: Site) -> Site:
     from wattshed.datasites.jobs import sync_jobs
 
     sync_jobs(site)
     return site
 
 
-def _request(folder: Path, which: str) -> tuple["Site", "Request"]:
+def _request(folder: Path, which: str) -> tuple[Site, Request]:
     from wattshed.datasites.requests import find_request
 
     site = _synced(_site(folder))
@@ -71,7 +71,7 @@ def add(
         bool, typer.Option("--forget", help="Drop the options remembered for such files.")
     ] = False,
     *,
-    answers: "Answers",
+    answers: Answers,
 ) -> None:
     """Add meter files. Nothing counts twice, and options are remembered."""
     from wattshed.app.inspection_terminal import print_inspection

@@ -99,7 +99,7 @@ def chart(traces: Sequence[Trace], *, x: str, y: str, height: int = 320, **layou
     return Figure({"data": traces, "layout": usual | axes | layout}, _validate=False)
 
 
-def clock_of(table: "pd.DataFrame | pd.Series[float]") -> list[str]:
+def clock_of(table: pd.DataFrame | pd.Series[float]) -> list[str]:
     """The table's own local time, which Plotly would otherwise shift."""
     times = pd.DatetimeIndex(table.index).tz_localize(None).to_numpy()
     return list(np.datetime_as_string(times, "s").tolist())
@@ -144,7 +144,7 @@ def stacked_load(table: pd.DataFrame, columns: Sequence[str], **layout: Any) -> 
     return chart(traces, x=time_axis(table), y="Power (kW)", height=440, yaxis=axis, **layout)
 
 
-def by_appliance(values: "pd.Series[float]", unit: str) -> Figure:
+def by_appliance(values: pd.Series[float], unit: str) -> Figure:
     """The largest on top."""
     values = values.sort_values()
     names = list(map(str, values.index))
@@ -154,7 +154,7 @@ def by_appliance(values: "pd.Series[float]", unit: str) -> Figure:
     return chart([trace], x=unit, y="", height=90 + 30 * len(names), **layout)
 
 
-def forecast_band(forecast: pd.DataFrame, read_w: "pd.Series[float] | None" = None) -> Figure:
+def forecast_band(forecast: pd.DataFrame, read_w: pd.Series[float] | None = None) -> Figure:
     """Takes local time. `read_w` is the readings that led up to the forecast."""
     clock, kw = clock_of(forecast), forecast / 1000
     traces = [] if read_w is None else [line(clock_of(read_w), read_w / 1000, "mains", GREY)]

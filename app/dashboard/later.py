@@ -4,20 +4,19 @@ import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import streamlit as st
 
 QUICK_S = 0.15  # a spinner for less would only flicker
 KEPT = 64
 
-T = TypeVar("T")
 _lock = threading.Lock()
 _begun: dict[Hashable, tuple[Hashable, Future[Any]]] = {}
 _last_done: dict[Hashable, Future[Any]] = {}
 
 
-def _in_a_thread(work: Callable[[], T]) -> Future[T]:
+def _in_a_thread[T](work: Callable[[], T]) -> Future[T]:
     future = Future[T]()
 
     def run() -> None:
@@ -30,7 +29,7 @@ def _in_a_thread(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def begun(name: Hashable, version: Hashable, work: Callable[[], T]) -> Future[T]:
+def begun[T](name: Hashable, version: Hashable, work: Callable[[], T]) -> Future[T]:
     """Only the latest version of each name is kept."""
     with _lock:
         known = _begun.pop(name, None)
@@ -41,11 +40,11 @@ def begun(name: Hashable, version: Hashable, work: Callable[[], T]) -> Future[T]
         return _begun[name][1]
 
 
-def is_quick(future: Future[T]) -> bool:
+def is_quick[T](future: Future[T]) -> bool:
     return bool(wait([future], QUICK_S).done)
 
 
-def awaited(future: Future[T], busy: str) -> T:
+def awaited[T](future: Future[T], busy: str) -> T:
     if not is_quick(future):
         with st.spinner(busy):
             wait([future])
@@ -56,7 +55,7 @@ def awaited(future: Future[T], busy: str) -> T:
     return future.result()
 
 
-def lately(name: Hashable, version: Hashable, work: Callable[[], T]) -> Future[T]:
+def lately[T](name: Hashable, version: Hashable, work: Callable[[], T]) -> Future[T]:
     """While a new version is worked out, the last one serves, and no other is begun."""
     with _lock:
         _, future = _begun.get(name, (None, None))

@@ -40,7 +40,8 @@ def _chosen(what: str, folders: list[Path]) -> Path:
         st.session_state[what] = wanted
     if len(by_name) == 1:
         return folders[0]
-    return by_name[st.sidebar.selectbox(what, by_name, key=what)]
+    # Kept in the address, or a reload or a button to another page would go back to the first.
+    return by_name[st.sidebar.selectbox(what, by_name, key=what, bind="query-params")]
 
 
 def _owner_pages(sources: Sources, site: Site) -> list[Entry]:

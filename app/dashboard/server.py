@@ -28,6 +28,8 @@ SETTINGS = {
     "client.showErrorLinks": False,
     "client.disableDataExport": True,  # its CSV files would keep formulas
     "global.developmentMode": False,
+    # It would hold up every click, and lose one that came while a page was drawing itself anew.
+    "runner.postScriptGC": False,
     "logger.level": "error",
     "theme.light.primaryColor": "#0072B2",
     "theme.dark.primaryColor": "#2E93D1",

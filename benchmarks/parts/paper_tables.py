@@ -93,7 +93,7 @@ def _fed_arms(training: list[Series], tests: list[Series]) -> dict[str, list[Arr
         FEDERATED: [shared] * len(own),
         FINE_TUNED: [trained(shared, one, rates[len(rates) // 2 :]) for one in own],
     }
-    return {arm: [*map(estimate, weights, tests)] for arm, weights in arms.items()}
+    return {arm: [*map(estimate, weights, tests, strict=True)] for arm, weights in arms.items()}
 
 
 def _rows(given: str, arms: dict[str, list[Array]], tests: list[Series]) -> dict[tuple, dict]:

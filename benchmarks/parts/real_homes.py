@@ -60,7 +60,7 @@ class RealHomes:
     refit: Series
 
     @classmethod
-    def at(cls, interval_s: int) -> "RealHomes":
+    def at(cls, interval_s: int) -> RealHomes:
         redd = [read_home(path, interval_s) for path in redd_files()]
         return cls(interval_s, redd, read_home(public_data("refit") / "house_2.csv.gz", interval_s))
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import grpc
 import numpy as np
@@ -18,7 +17,6 @@ from peer.sites import Site, Study
 from peer.training import PrivateStep, adam_steps
 
 CONNECTING_S = 60
-Result = TypeVar("Result")
 
 
 class Trainer:
@@ -65,7 +63,7 @@ class SiteClient(NumPyClient):
     def __init__(self, trainer: Trainer, site: Site) -> None:
         self.trainer, self.site = trainer, site
 
-    def _in_turn(self, work: Callable[..., Result], *arguments: object) -> Result:
+    def _in_turn[Result](self, work: Callable[..., Result], *arguments: object) -> Result:
         return self.trainer.thread.submit(work, self.site, *arguments).result()
 
     def get_properties(self, config: Config) -> Metrics:

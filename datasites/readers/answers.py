@@ -73,7 +73,7 @@ class Answers(BaseModel):
             assigned=dict(map(_assignment, maps or ())),
         )
 
-    def over(self, earlier: "Answers") -> "Answers":
+    def over(self, earlier: Answers) -> Answers:
         given = {name: value for name, value in self if value not in (None, ())}
         return earlier.model_copy(update=given | {"assigned": earlier.assigned | self.assigned})
 

@@ -36,7 +36,7 @@ class Entry:
     kind: str
     links: dict[str, list[str]]
     facts: dict[str, str]
-    numbers: "array[float]" = field(default_factory=lambda: array("d"))  # start, duration, value
+    numbers: array[float] = field(default_factory=lambda: array("d"))  # start, duration, value
 
     @property
     def addresses(self) -> list[str]:
@@ -49,7 +49,7 @@ def _name(element: etree._Element) -> str:
     return str(element.tag).rpartition("}")[2]
 
 
-def _entry(element: etree._Element, numbers: "array[float]") -> Entry | None:
+def _entry(element: etree._Element, numbers: array[float]) -> Entry | None:
     resource = next(element.iter(*(f"{{*}}{kind}" for kind in RESOURCES)), None)
     if resource is None:
         return None
@@ -142,7 +142,7 @@ def _preferred(channels: list[Channel]) -> list[Channel]:
 
 
 def _channel(
-    facts: dict[str, str], numbers: list["array[float]"], point: Entry | None, meter: str
+    facts: dict[str, str], numbers: list[array[float]], point: Entry | None, meter: str
 ) -> Channel:
     start_s, duration_s, values = np.concatenate(numbers).reshape(-1, 3).T
     duration_s = np.where(duration_s > 0, duration_s, float(facts.get("intervalLength") or "nan"))

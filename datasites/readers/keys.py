@@ -27,7 +27,7 @@ class Key(NamedTuple):
     codes: Array  # into the texts, for each row
     tells: Literal["connection", "meter", "sensor", "flow", "nothing"] = "nothing"
 
-    def reworded(self, word: Callable[[str], str]) -> "Key":
+    def reworded(self, word: Callable[[str], str]) -> Key:
         """Texts that become alike are one."""
         texts, first = [*map(word, self.texts)], dict[str, int]()
         same = np.array(

@@ -51,7 +51,7 @@ class Meter:
     def is_whole(self) -> bool:
         return bool(self.mains) and len(self.shares) != 1
 
-    def absorb(self, later: "Meter") -> None:
+    def absorb(self, later: Meter) -> None:
         self.flows += later.flows
         self.notes.extend(later.notes)
         self.answers |= later.answers

@@ -67,7 +67,7 @@ def _days(text: str, separator: str) -> dict[Stream, dict[float, list[str]]]:
                 raise NoReadings("it is NEM13, which has no intervals. Ask for NEM12")
             elif record not in (100, 400, 500, 900) and stream and sum(map(bool, row)) > count:
                 raise ValueError
-    except (ValueError, IndexError, ArithmeticError, csv.Error):
+    except ValueError, IndexError, ArithmeticError, csv.Error:
         raise Unreadable(
             f"line {reader.line_num} is not a NEM12 record that fits its channel. Download it again"
         ) from None

@@ -44,7 +44,7 @@ def _read_channel(path: Path, notes: Notes) -> Spans:
         rows = pd.read_csv(io.BytesIO(file_bytes(path)), sep=r"\s+", header=None, dtype=float)
         times_s, power_w = rows.dropna().to_numpy().T
         check_span(times_s)
-    except (ValueError, Unreadable):
+    except ValueError, Unreadable:
         raise InputError(f"{path} is not lines of Unix seconds and watts. Mend it.") from None
     start_s, first = np.unique(times_s, return_index=True)  # some of REDD's rows are out of order
     steps_s = np.diff(start_s, append=np.inf)

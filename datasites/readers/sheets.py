@@ -170,5 +170,5 @@ def parquet_sheet(data: bytes) -> Sheet:
         table.validate(full=True)
         require_within(_text_bytes(table), most_bytes, "bytes when unpacked")
         return Sheet(table.column_names, [*map(_plain_type, table.columns)], [], ".", Notes())
-    except (pa.ArrowException, OSError, ValueError):
+    except pa.ArrowException, OSError, ValueError:
         raise Unreadable("it is a damaged or cut-off Parquet file. Download it again") from None

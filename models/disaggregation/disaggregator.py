@@ -106,7 +106,7 @@ class Disaggregator:
                     window_steps=window_steps_of(model, interval_s),
                     first_step=first_step,
                 )
-                yield from zip(heads, map(Distribution, *found), strict=True)
+                yield from zip(heads, map(Distribution, *found, strict=True), strict=True)
 
     def split(
         self,

@@ -51,7 +51,7 @@ def _history(rng: Generator) -> History:
     days = rng.integers(20_000) + np.arange(DAYS)
     holidays = days[rng.random(DAYS) < 10 / 365]
     types = np.where(np.isin(days, holidays), HOLIDAY, weekdays(days))
-    building = BUILDINGS[rng.choice(list(KIND_SHARES), p=list(KIND_SHARES.values()))]
+    building = BUILDINGS[str(rng.choice(list(KIND_SHARES), p=list(KIND_SHARES.values())))]
     demand_w = building(rng, types, simulate_weather(rng, DAYS, rng.uniform(0, 365)))
     # Indoor conditions are noise here, so that they count only once a study has shown their use.
     indoors = rng.normal(20, 2, (2, len(demand_w) * (rng.random() < 0.3)))

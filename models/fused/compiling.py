@@ -5,13 +5,11 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import platformdirs
 from numba.core.caching import FunctionCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Only fusing is allowed, so that NaN still spreads.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
@@ -56,7 +54,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             super().save_overload(*made)
 
 
-def compiled(function: Function, signature: str | None = None, **more: Any) -> Function:
+def compiled[Function: Callable[..., Any]](
+    function: Function, signature: str | None = None, **more: Any
+) -> Function:
     kernel = numba.njit(**OPTIONS | more)(function)
     if CACHE_FOLDER:
         with suppress(RuntimeError):  # there is no room for its folder
@@ -67,6 +67,8 @@ def compiled(function: Function, signature: str | None = None, **more: Any) -> F
     return cast(Function, kernel)
 
 
-def compiled_as(signature: str, **more: Any) -> Callable[[Function], Function]:
+def compiled_as[Function: Callable[..., Any]](
+    signature: str, **more: Any
+) -> Callable[[Function], Function]:
     """One version for all layouts of its arrays, where numba would compile one for each."""
     return lambda function: compiled(function, signature, **more)

@@ -26,7 +26,7 @@ def _array(tensor: Tensor) -> Array:
 
 class _Through(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, layer: "Fused", *_trained: Tensor) -> Tensor:
+    def forward(context: Any, inputs: Tensor, layer: Fused, *_trained: Tensor) -> Tensor:
         outputs, context.kept = layer.run(_array(inputs))
         context.layer = layer
         return torch.from_numpy(outputs)
@@ -55,7 +55,7 @@ class Fused(nn.Module, ABC):
         """The inputs' gradient, if it is wanted."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = _Through.apply(inputs, self, *self._trained)  # type: ignore[no-untyped-call]
+        outputs: Tensor = _Through.apply(inputs, self, *self._trained)
         return outputs
 
 

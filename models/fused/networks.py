@@ -7,7 +7,6 @@ from torch import nn
 from wattshed.models.disaggregation import context, networks
 from wattshed.models.fused import layers
 from wattshed.models.fused.tally import Tally
-from wattshed.models.weights import Network
 
 
 def _stand_in(layer: nn.Module, tally: Tally) -> nn.Module | None:
@@ -36,7 +35,7 @@ def _swap_within(parent: nn.Module, tally: Tally) -> None:
             setattr(parent, name, stand_in)
 
 
-def fused(network: Network, tally: Tally) -> Network:
+def fused[Network: nn.Module](network: Network, tally: Tally) -> Network:
     """A copy on the very same parameters."""
     twin = copy.deepcopy(network, {id(one): one for one in network.parameters()})
     _swap_within(twin, tally)

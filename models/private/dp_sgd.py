@@ -3,17 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Any, Generic
+from typing import Any
 
 import torch
 from opacus.optimizers import DPOptimizer
-from torch import Tensor
+from torch import Tensor, nn
 
 from wattshed.models.private.gradients import DayGradients
 from wattshed.models.private.noise import noised, unit_sum
 from wattshed.models.private.trained import trained_names
 from wattshed.models.schedule import decayed
-from wattshed.models.weights import Network, as_one_vector, load_weights, weights_of
+from wattshed.models.weights import as_one_vector, load_weights, weights_of
 from wattshed.protocol.guarantee import sigma_of, training_days
 from wattshed.protocol.plan import AnyPlan
 from wattshed.protocol.tensors import Array, Tensors
@@ -52,7 +52,7 @@ class OwnNoise(DPOptimizer):  # type: ignore[misc]
             parameter.grad = torch.from_numpy(noised(parameter.summed_grad.numpy(), sigma))
 
 
-class ByDay(ABC, Generic[Network]):
+class ByDay[Network: nn.Module](ABC):
     """A task's days. What it works out for one day may read only that day and its context."""
 
     days_at_once: int  # bounds memory
@@ -99,7 +99,7 @@ class ByDay(ABC, Generic[Network]):
         load_weights(self.network, weights)
         clip, step = self.settings.clip, round_number - 1
         weights_in_pieces = torch.from_numpy(self.vector).split(NUMBERS_IN_A_NORM)
-        pieces: list[Any] = [torch.nn.Parameter(one) for one in weights_in_pieces]
+        pieces: list[Any] = [nn.Parameter(one) for one in weights_in_pieces]
         optimizer = OwnNoise(
             _Descent(pieces, step_rate(self.plan, step)),
             noise_multiplier=sigma_of(self.plan, "train") / clip,

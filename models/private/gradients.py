@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from wattshed.models.fused.networks import fused
 from wattshed.models.fused.tally import Tally
-from wattshed.models.weights import Network
 from wattshed.protocol.tensors import Array
 
 
@@ -57,7 +56,7 @@ class _ByDay(GradSampleModule):  # type: ignore[misc]
         return [one.unflatten(0, by_day) for one in inputs], backprops.unflatten(0, by_day)
 
 
-class DayGradients(Generic[Network]):
+class DayGradients[Network: nn.Module]:
     def __init__(self, network: Network) -> None:
         """For the parameters that require a gradient."""
         self._tally = Tally([one for one in network.parameters() if one.requires_grad])

@@ -111,7 +111,7 @@ def car(home: Household) -> Iterator[Spell]:
     ratings_w = (
         (1400, 3300, 5800, 7200, 7200, 9600) if home.american else (2300, 3600, 7200, 11_000)
     )
-    watts, usual_wh = home.about(home.rng.choice(ratings_w), 0.04), home.pick((6000, 25_000))
+    watts, usual_wh = home.about(float(home.rng.choice(ratings_w)), 0.04), home.pick((6000, 25_000))
     per_day, taper = min(home.pick((4000, 12_000)) / usual_wh, 1), home.pick((1, 30))
     nights = _nightly(home)
     timed = nights[home.rng.random(len(nights)) < per_day]

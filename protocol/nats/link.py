@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import nats.errors
 from nats.aio.client import Client
@@ -26,7 +26,6 @@ PING_S = 20
 RETRY_S = (0.2, 60.0)  # the first pause, and the longest
 FAILURES = (nats.errors.Error, OSError, asyncio.TimeoutError)
 
-Result = TypeVar("Result")
 # Link tells of trouble itself, and asyncio warns of every TLS connection that the client ends.
 logging.getLogger("nats").setLevel(logging.CRITICAL)
 logging.getLogger("asyncio").addFilter(lambda record: "eof_received" not in str(record.msg))
@@ -113,7 +112,7 @@ class Link:
             with suppress(Exception):
                 await asyncio.wait_for(client.close(), 1)
 
-    async def _attempt(self, work: Callable[[], Awaitable[Result]]) -> Result:
+    async def _attempt[Result](self, work: Callable[[], Awaitable[Result]]) -> Result:
         if not self.is_up and time.monotonic() < self._retry_at:
             raise RelayAway(self._trouble)
         try:
@@ -129,7 +128,7 @@ class Link:
         self._backoff.reset()
         return result
 
-    def run(self, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+    def run[Result](self, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
         """Raises RelayAway, at once while it is backing off."""
         return asyncio.run_coroutine_threadsafe(self._attempt(work), _loop()).result()
 
@@ -157,7 +156,7 @@ class Link:
         try:
             found = json.loads(reply.data)
             error = found.get("error")
-        except (ValueError, AttributeError):
+        except ValueError, AttributeError:
             raise ConnectionError("its answer makes no sense") from None
         if error:
             raise Declined(error)

@@ -42,7 +42,7 @@ def is_available() -> bool:
         ):
             return False
         import pyseccomp
-    except (OSError, RuntimeError):  # the second where libseccomp is missing
+    except OSError, RuntimeError:  # the second where libseccomp is missing
         return False
     return bool(pyseccomp.get_api() >= 2)
 

@@ -64,7 +64,7 @@ def _is_overfull(scratch: str) -> bool:
     return len(sizes) > MAX_SCRATCH_FILES or sum(sizes) > MAX_SCRATCH_BYTES
 
 
-def _watch(child: "subprocess.Popen[bytes]", scratch: str, seconds: int) -> str | None:
+def _watch(child: subprocess.Popen[bytes], scratch: str, seconds: int) -> str | None:
     """What went wrong, if anything."""
     end = time.monotonic() + seconds
     while child.poll() is None:

@@ -44,7 +44,7 @@ class RelayConnection(SyftboxPlatformConnection):
     uploaded: dict[str, str] = {}  # noqa: RUF012
 
     @classmethod
-    def from_config(cls, config: ConnectionConfig) -> "RelayConnection":
+    def from_config(cls, config: ConnectionConfig) -> RelayConnection:
         assert isinstance(config, RelayConfig)
         return config.connection
 

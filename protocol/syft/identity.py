@@ -50,7 +50,7 @@ class PublicKey:
         key = Ed25519PublicKey.from_public_bytes(bytes(self.bundle.identity_key_bytes))
         try:
             key.verify(bytes.fromhex(signature), f"{purpose} {digest}".encode())
-        except (InvalidSignature, ValueError):
+        except InvalidSignature, ValueError:
             return False
         return True
 
@@ -62,7 +62,7 @@ class Identity:
         self.path = path
         try:
             self._keys = crypto.SyftPrivateKeys.from_jwks(json.loads(path.read_bytes())["keys_jwk"])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{path} is damaged. Restore it from a backup.") from None
         self.address = _address_of(self._keys.to_public_bundle())
 

@@ -9,7 +9,6 @@ import io
 import re
 import tarfile
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 from syft.sync.events.file_change_event import FileChangeEventsMessage
@@ -22,10 +21,8 @@ MAX_JOB_FILES = 32
 CLOSING_NOTE = "finished.txt"
 MOCK_FILE = "mock.csv"
 
-Message = TypeVar("Message", bound=BaseModel)
 
-
-def _parse(kind: type[Message], archive: bytes) -> Message:
+def _parse[Message: BaseModel](kind: type[Message], archive: bytes) -> Message:
     try:
         unzipped = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(MAX_SYNC_BYTES + 1)
         with tarfile.open(fileobj=io.BytesIO(unzipped), mode="r:") as tar:

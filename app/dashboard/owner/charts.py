@@ -29,7 +29,7 @@ WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 SPENDING = [[0, "rgba(133, 139, 150, 0.18)"], [1e-6, "#BFE0F5"], [1, "#0A62B8"]]
 
 
-def against_meter(table: pd.DataFrame, name: str, metered_w: "pd.Series[float] | None") -> Figure:
+def against_meter(table: pd.DataFrame, name: str, metered_w: pd.Series[float] | None) -> Figure:
     """One appliance's estimate with its band, beneath what its sub-meter read."""
     series = [table[f"{name}_w"], *([] if metered_w is None else [metered_w])]
     rows = peak_rows([one.to_numpy() for one in series])
@@ -68,7 +68,7 @@ def by_month(found: Inspection) -> Figure:
     return chart([trace], x="Month", y="Import (kWh)", height=220, xaxis={"type": "category"})
 
 
-def calendar(epsilons: "pd.Series[float]", unprotected: set[date], cap: float) -> Figure:
+def calendar(epsilons: pd.Series[float], unprotected: set[date], cap: float) -> Figure:
     """Takes an ε for each of some days within a year. A column is a week."""
     days = pd.DatetimeIndex(epsilons.index)
     mondays = (days - pd.to_timedelta(days.weekday, "D")).strftime("%F").to_numpy()
