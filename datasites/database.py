@@ -73,7 +73,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """One at a time across processes, so a revocation and a release never interleave."""
-        with closing(sqlite3.connect(self.path, LOCK_WAIT_S)) as connection, connection:
+        with closing(sqlite3.connect(self.path, timeout=LOCK_WAIT_S)) as connection, connection:
             connection.row_factory = sqlite3.Row
             try:
                 connection.execute("BEGIN IMMEDIATE")
@@ -96,5 +96,5 @@ class Database:
         with self.transaction() as db:
             db.execute("DELETE FROM latest_answers")
             db.execute("UPDATE answers SET loss = NULL")
-        with closing(sqlite3.connect(self.path, LOCK_WAIT_S)) as connection:
+        with closing(sqlite3.connect(self.path, timeout=LOCK_WAIT_S)) as connection:
             connection.execute("VACUUM")

@@ -57,7 +57,7 @@ def daily_series(
     for number, span in enumerate(pairwise(midnights_s(days, zone))):
         times_s, columns = _day(imports, span, data.interval_s, data.appliance_columns)
         appliance_w = np.stack([columns[name] for name in data.appliance_columns], axis=1)
-        dates = np.full(len(times_s), np.datetime64(days.first) + number)
+        dates = np.full(len(times_s), np.datetime64(days.first + timedelta(number)))
         series.append(Series(columns[LOAD], appliance_w, dates))
     return series
 

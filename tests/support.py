@@ -160,7 +160,7 @@ def mock_series(plan, *, seed, days=3, without=()):
     steps = days * 86_400 // interval_s
     home = simulate_home(rng, steps=steps, interval_s=interval_s, owning=plan.data.appliances)
     home |= {name: np.full(steps, np.nan) for name in without}
-    dates = np.datetime64("2025-01-01") + np.arange(steps) * interval_s // 86_400
+    dates = np.datetime64("2025-01-01") + (np.arange(steps) * interval_s // 86_400).astype("m8[D]")
     return Series(home["load"], np.stack([home[name] for name in plan.data.appliances], 1), dates)
 
 

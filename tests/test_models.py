@@ -68,7 +68,9 @@ def test_simulated_homes_differ_in_what_they_own_and_use_as_much_as_real_ones():
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=4), st.integers(8, 128))
 def test_examples_cover_every_step_and_read_only_their_own_date(day_lengths, window_steps):
-    dates = np.repeat(np.datetime64("2025-01-01") + np.arange(len(day_lengths)), day_lengths)
+    dates = np.repeat(
+        np.datetime64("2025-01-01") + np.arange(len(day_lengths), dtype="m8[D]"), day_lengths
+    )
     steps = np.arange(len(dates), dtype=np.float32)
     examples = cut_examples(Series(steps, steps[:, None], dates), window_steps)
     for window, date in zip(examples.load_w, examples.date, strict=True):

@@ -149,10 +149,10 @@ def test_that_check_fails_if_m_is_understated(tmp_path_factory, monkeypatch):
 
 
 def test_an_hour_that_clocks_repeat_at_midnight_is_not_read_as_the_next_days():
-    """Moldova's clocks go back at midnight UTC."""
+    """Until 2021, Moldova's clocks went back at midnight UTC."""
     plan = private_plan(
         task="forecast",
-        data={"first_day": "2025-10-20", "first_test_day": None, "last_day": "2025-11-02"},
+        data={"first_day": "2021-10-25", "first_test_day": None, "last_day": "2021-11-07"},
     )
     readings, days = private_readings(plan), Days(plan.data.first_day, plan.data.last_day)
     changed = with_day_changed(readings, plan, UTC, 5, "other", 0)

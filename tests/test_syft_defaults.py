@@ -297,7 +297,7 @@ def test_syft_still_calls_every_method_that_we_supply():
         for path in Path(syft.__file__).parent.rglob("*.py")
         if "drive" not in path.parts
     )
-    ours = {"discard_downloaded", "_screened", "model_post_init"}
+    ours = {"discard_downloaded", "_screened", "model_post_init", "__annotate_func__"}
     supplied = {name for name, value in vars(RelayConnection).items() if inspect.isfunction(value)}
     assert len(supplied) > 15
     assert [name for name in supplied - ours if f".{name}(" not in source] == []

@@ -30,6 +30,8 @@ def _confine(job: dict[str, Any]) -> None:
         sys.exit("There is no sandbox here.")
     end_with_parent(signal.SIGKILL)
     tempfile.tempdir = str(Path.cwd())  # finding one by itself would take deleting a file
+    # So would loading CUDA's bindings. Torch does without them, and no GPU can be reached here.
+    sys.modules["cuda"] = None  # type: ignore[assignment]
     with Path("/proc/self/statm").open() as memory:
         confine_files(map(Path, job["readable"]), Path.cwd())
         for library in ("pandas", "safetensors.numpy", "torch", "torch._dynamo"):
