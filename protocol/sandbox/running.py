@@ -55,7 +55,9 @@ def _environment(scratch: str) -> dict[str, str]:
     }
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     folders = dict.fromkeys(("HOME", "TMPDIR", "TORCHINDUCTOR_CACHE_DIR"), scratch)
-    return kept | one_thread | folders | {"PYTHONUSERBASE": site.getuserbase()}
+    # Arrow's own pool reserves more addresses at once than the limit on memory leaves.
+    pool = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+    return kept | one_thread | folders | pool | {"PYTHONUSERBASE": site.getuserbase()}
 
 
 def _is_overfull(scratch: str) -> bool:
