@@ -20,7 +20,8 @@ _FEATURES = _FEATURES if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 FEW_ROWS = 4
 MANY_ROWS = FEW_ROWS if LANES == 8 else 8  # times three vectors, which must fit the registers
-NARROW_ROWS = 12  # of less than one vector, which leaves registers to spare
+PAIR_ROWS = max(MANY_ROWS, 6)  # times two
+NARROW_ROWS = 12  # of at most one vector
 DEPTH_AT_ONCE = 128  # so that the right operand stays in the nearest cache
 
 FLOAT, INT, INT32 = ir.FloatType(), ir.IntType(64), ir.IntType(32)
@@ -39,7 +40,11 @@ def _in_every_lane(builder: Any, value: Any) -> Any:
 
 
 def _block(rows: int, vectors: int, *, partial: bool = False) -> Any:
-    """Adds a block of the product, from this row and column on. Rows past the last repeat it."""
+    """Adds a block of the product, from this row and column on.
+
+    Rows past the last repeat it, and a vector past the last column moves back to end there. Either
+    stores the same sums twice, which costs far less than AVX2's masked store on AMD.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         total, left, right = (
@@ -59,8 +64,13 @@ def _block(rows: int, vectors: int, *, partial: bool = False) -> Any:
             start = builder.bitcast(array.data, ir.IntType(8).as_pointer())
             return builder.bitcast(builder.gep(start, [offset]), kind.as_pointer())
 
+        def at_most(number: Any, most: Any) -> Any:
+            return builder.select(builder.icmp_signed("<", number, most), number, most)
+
         def vector_at(array: Any, row: Any, vector: int) -> Any:
-            return pointer(array, row, builder.add(first_column, INT(vector * LANES)), VECTOR)
+            column = builder.add(first_column, INT(vector * LANES))
+            column = at_most(column, builder.sub(width, INT(LANES))) if vector else column
+            return pointer(array, row, column, VECTOR)
 
         def load(place: Any) -> Any:
             if not partial:
@@ -76,8 +86,7 @@ def _block(rows: int, vectors: int, *, partial: bool = False) -> Any:
                 builder.store(value, place, align=4)
 
         last = builder.sub(height, INT(1))
-        wanted = (builder.add(first_row, INT(row)) for row in range(rows))
-        its_rows = [builder.select(builder.icmp_signed("<", n, last), n, last) for n in wanted]
+        its_rows = [at_most(builder.add(first_row, INT(row)), last) for row in range(rows)]
         cells = list(product(range(rows), range(vectors)))
         places = {(row, n): vector_at(total, its_rows[row], n) for row, n in cells}
         sums = {cell: cgutils.alloca_once_value(builder, load(places[cell])) for cell in cells}
@@ -99,8 +108,9 @@ def _block(rows: int, vectors: int, *, partial: bool = False) -> Any:
     return intrinsic(typed)
 
 
-_tall_3, _tall_2, _tall_1 = (_block(MANY_ROWS, vectors) for vectors in (3, 2, 1))
-_short_3, _tall_part = _block(FEW_ROWS, 3), _block(NARROW_ROWS, 1, partial=True)
+_tall_3, _short_3, _tall_2 = _block(MANY_ROWS, 3), _block(FEW_ROWS, 3), _block(PAIR_ROWS, 2)
+_tall_1, _tall_part = _block(NARROW_ROWS, 1), _block(NARROW_ROWS, 1, partial=True)
+ROWS_FOR = (0, NARROW_ROWS, PAIR_ROWS, MANY_ROWS)  # each number of vectors
 
 
 @compiled_as("void(f4[:, :], f4[:, :], f4[:, :])")
@@ -114,20 +124,20 @@ def add_product(total: Array, left: Array, right: Array) -> None:
     for first in range(0, depth, DEPTH_AT_ONCE):
         column, end = 0, min(first + DEPTH_AT_ONCE, depth)
         while column < width:
-            whole = (width - column) // LANES
-            vectors = 2 if whole == 4 else min(whole, 3)
-            for row in range(0, height, MANY_ROWS if vectors else NARROW_ROWS):
+            needed = -((column - width) // LANES)
+            vectors = 2 if needed == 4 else min(needed, 3)  # so the last is never left alone
+            for row in range(0, height, ROWS_FOR[vectors]):
                 if vectors == 3 and height - row <= FEW_ROWS:
                     _short_3(total, left, right, row, column, first, end)
                 elif vectors == 3:
                     _tall_3(total, left, right, row, column, first, end)
                 elif vectors == 2:
                     _tall_2(total, left, right, row, column, first, end)
-                elif vectors == 1:
+                elif width == LANES:
                     _tall_1(total, left, right, row, column, first, end)
                 else:
                     _tall_part(total, left, right, row, column, first, end)
-            column += max(vectors, 1) * LANES
+            column += vectors * LANES
 
 
 @compiled_as("f4(f4[::1], f4[::1])", fastmath={"contract", "reassoc"})
