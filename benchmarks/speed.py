@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import psutil
+import torch
 from parts.private_studies import REDD_TEST_DAY, _aligned_redd
 from parts.running import ROOT, WATTSHED, Target, public_data, verdict
 from parts.steps import private_steps
@@ -43,7 +44,7 @@ from wattshed.protocol.secure_sum import survivors_needed
 from wattshed.protocol.tensors import Array, Tensors
 
 CORES = cores()
-A_PEERS_PROCESS_GB = 0.45
+A_PEERS_PROCESS_GB = 0.65 if torch.version.cuda else 0.45
 SAME_LOSS, SAME_STEP = 0.03, 0.01
 SAME_NOISY_LENGTH, SAME_NOISY_GAIN = 0.1, 0.25
 # Flower does not bound a site's change, so Wattshed's bound is put out of reach.
